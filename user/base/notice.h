@@ -1,0 +1,20 @@
+/* Messages that do not end the run. Any thread may send one; the command line decides where they
+ * go. Until it does, they are dropped.
+ */
+#pragma once
+
+#include "base/alloc.h"
+
+enum notice_level {
+    NOTICE_WARNING,  /* the results are affected; always shown */
+    NOTICE_INFO,     /* hidden by -q */
+    NOTICE_PROGRESS, /* like INFO, but on a terminal the next message replaces it */
+    NOTICE_DETAIL,   /* shown by -v */
+};
+
+typedef void notice_sink(enum notice_level level, const char *message);
+
+void notice_set_sink(notice_sink *sink);
+PRINTF(2, 3) void notice(enum notice_level level, const char *format, ...);
+/* Sends a message unless the same one was sent this way before. */
+PRINTF(2, 3) void notice_once(enum notice_level level, const char *format, ...);
