@@ -1,0 +1,113 @@
+/* What differs between architectures, as one table for each. All are built on every host, since
+ * files from any of them can be read anywhere. Registers go by their DWARF numbers.
+ */
+#pragma once
+
+#include "base/cursor.h"
+
+#define ARCH_REGISTERS 33
+#define NO_REGISTER 0xff
+#define REGISTER_BIT(number) (UINT64_C(1) << (number))
+
+enum control_flow {
+    FLOW_NEXT,
+    FLOW_CALL,          /* to `target`, or to an unknown place if that is 0 */
+    FLOW_BRANCH,        /* to `target` or to the next instruction */
+    FLOW_JUMP,          /* to `target` */
+    FLOW_INDIRECT_JUMP, /* out of the function, perhaps */
+    FLOW_TABLE_JUMP,    /* through the table of a switch statement */
+    FLOW_RETURN,
+    FLOW_STOP,
+};
+
+enum stack_effect {
+    EFFECT_NONE,
+    EFFECT_ADJUST, /* sp += amount */
+    EFFECT_PUSH_FP,
+    EFFECT_POP_FP,
+    EFFECT_SET_FP,     /* fp = sp + amount */
+    EFFECT_RESTORE_SP, /* sp = fp + amount */
+    EFFECT_LEAVE,
+    EFFECT_CLOBBER_SP,
+    EFFECT_CLOBBER_FP,
+};
+
+struct instruction {
+    unsigned length;
+    enum control_flow flow;
+    uint64_t target;
+    enum stack_effect effect; /* only where the architecture has `tracks_stack` */
+    int64_t amount;
+    bool padding;     /* does nothing, like a nop or a landing pad */
+    bool unprobeable; /* the kernel will not put a breakpoint on it */
+    bool table_step;  /* computes an address as a switch statement's jump does */
+};
+
+struct arch_register {
+    const char *names; /* separated by spaces */
+    uint8_t slot;      /* index of its word in the kernel's pt_regs */
+};
+
+/* The code that a signal handler returns to, and the context that the kernel saved. */
+struct signal_frame {
+    struct span code;
+    const int16_t *offsets; /* of each register from sp; 0 if it is not saved */
+};
+
+/* An argument of a USDT marker: a constant, a register, or the memory at their sum. */
+struct operand {
+    bool memory;
+    int64_t constant;
+    char symbol[128];
+    uint8_t base, index, scale;
+    uint8_t shift; /* of the register's bits */
+};
+
+struct arch {
+    const char *name;
+    uint16_t machine; /* of ELF */
+
+    const struct arch_register *registers;
+    uint8_t register_count;
+    uint8_t pc, sp, fp, link; /* `link` is NO_REGISTER where a call pushes its return address */
+    uint8_t result;
+    uint8_t arguments[8];
+    uint8_t argument_count;
+    uint8_t go_arguments[8];
+    uint8_t goroutine;
+    uint64_t preserved;    /* the registers that a call leaves as they were */
+    int entry_cfa;         /* CFA minus sp on a function's first instruction */
+    int caller_sp;         /* the caller's sp minus the CFA */
+    int stack_arguments;   /* where they start, from the CFA */
+    uint64_t address_mask; /* removes a signature from a return address */
+    bool has_frame_chain;  /* fp leads to the saved fp and then the return address */
+    bool tracks_stack;
+    struct signal_frame signal;
+
+    /* False if the bytes are no instruction. */
+    bool (*decode)(struct span code, uint64_t address, struct instruction *instruction);
+    /* If a PLT stub starts here, gives the address of the slot that it jumps through. */
+    bool (*plt_slot)(struct span code, uint64_t address, uint64_t *slot);
+    unsigned plt_step, plt_stub_size;
+    /* Whether the 8 bytes before a return address end with a call. May be NULL. */
+    bool (*follows_call)(const uint8_t before[8]);
+    /* The size of the address that a relocation stores, or 0 if it stores something else. */
+    unsigned (*absolute_relocation)(uint32_t type);
+    bool (*parse_operand)(const struct arch *arch, const char *text, struct operand *operand);
+    /* Calls the resolver of an IFUNC as the loader does. Only on its own architecture. */
+    uint64_t (*call_resolver)(void *resolver);
+
+    const char *multiarch;         /* the folder of its libraries under /usr/lib */
+    const char *syscall_prefix;    /* of the kernel's wrappers */
+    uint64_t kernel_text;          /* where _stext is linked by default */
+    const char *kernel_outermost;  /* globs, separated by spaces, for the kernel's entry points */
+    const char *preempt_counts[2]; /* per-CPU variables that may hold the count, or NULL */
+};
+
+extern const struct arch arch_x86_64, arch_arm64, arch_s390x;
+
+const struct arch *arch_host(void);
+/* NULL for any other machine. */
+const struct arch *arch_of_machine(uint16_t machine);
+/* NO_REGISTER if there is none of that name. */
+uint8_t arch_register_named(const struct arch *arch, const char *name, size_t length);

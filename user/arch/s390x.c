@@ -1,0 +1,154 @@
+#include <elf.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+#include "arch/arch.h"
+#include "base/alloc.h"
+
+/* DWARF's number 16 is a floating-point register, so the unwinder keeps the pc out of its way. */
+enum {
+    FP = 11,
+    LR = 14,
+    SP,
+    PC = 32
+};
+
+#define R(n)            \
+    {                   \
+        "r" #n, 3 + (n) \
+    }
+#define ABSENT          \
+    {                   \
+        "", NO_REGISTER \
+    }
+#define ABSENT4 ABSENT, ABSENT, ABSENT, ABSENT
+static const struct arch_register registers[] = {
+    R(0),  R(1),  R(2),  R(3),  R(4),  R(5),    R(6),    R(7),    R(8),    R(9),          R(10),
+    R(11), R(12), R(13), R(14), R(15), ABSENT4, ABSENT4, ABSENT4, ABSENT4, {"pc psw", 2},
+};
+
+static uint64_t relative(uint64_t address, uint64_t field, unsigned bits)
+{
+    return address + (uint64_t)sign_extend(field, bits) * 2;
+}
+
+static enum control_flow by_mask(unsigned mask)
+{
+    if (mask == 15)
+        return FLOW_JUMP;
+    return mask ? FLOW_BRANCH : FLOW_NEXT;
+}
+
+static bool is_compare_and_branch(uint8_t last_byte)
+{
+    static const uint8_t opcodes[] = {0x44, 0x45, 0x64, 0x65, 0x76, 0x77, 0x7c, 0x7d, 0x7e, 0x7f};
+    return memchr(opcodes, last_byte, sizeof(opcodes));
+}
+
+static bool decode(struct span code, uint64_t address, struct instruction *out)
+{
+    static const unsigned lengths[] = {2, 4, 4, 6};
+    struct cursor cursor = cursor_over(code, true);
+    uint8_t opcode = cursor_u8(&cursor), second = cursor_u8(&cursor);
+    unsigned high = second >> 4, low = second & 15;
+    *out = (struct instruction){.length = lengths[opcode >> 6]};
+    uint64_t rest = cursor_uint(&cursor, out->length - 2);
+    if (opcode == 0x07 && high && low) {
+        /* A conditional return may fall through, so it counts as a way out that is not certain. */
+        out->flow = low == LR && high == 15 ? FLOW_RETURN : FLOW_INDIRECT_JUMP;
+    } else if (opcode == 0x0d && low) {
+        out->flow = FLOW_CALL;
+    } else if ((opcode == 0xa7 || opcode == 0xc0) && (low == 4 || low == 5)) {
+        out->flow = low == 5 ? FLOW_CALL : by_mask(high);
+        out->target = relative(address, rest, (out->length - 2) * 8);
+    } else if (opcode == 0xa7 && (low == 6 || low == 7)) {
+        out->flow = FLOW_BRANCH;
+        out->target = relative(address, rest, 16);
+    } else if (opcode == 0xec && is_compare_and_branch((uint8_t)rest)) {
+        out->flow = FLOW_BRANCH;
+        out->target = relative(address, rest >> 16, 16);
+    } else if (opcode == 0x47 && high == 15) {
+        out->flow = FLOW_TABLE_JUMP;
+    }
+    out->padding = (opcode == 0x07 && !high) || (opcode == 0xc0 && second == 4);
+    out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low);
+    return !cursor.failed && address % 2 == 0;
+}
+
+/* larl %r1, slot */
+static bool plt_slot(struct span code, uint64_t address, uint64_t *slot)
+{
+    struct cursor cursor = cursor_over(code, true);
+    if (cursor_uint(&cursor, 2) != 0xc010)
+        return false;
+    *slot = relative(address, cursor_u32(&cursor), 32);
+    return !cursor.failed;
+}
+
+static unsigned absolute_relocation(uint32_t type)
+{
+    if (type == R_390_32)
+        return 4;
+    return type == R_390_64 ? 8 : 0;
+}
+
+/* 5, %r2, 160(%r15), 8(%r1,%r2) */
+static bool parse_operand(const struct arch *arch, const char *text, struct operand *operand)
+{
+    if (*text != '%') {
+        char *end;
+        operand->constant = (int64_t)strtoull(text, &end, 0);
+        operand->memory = *end == '(';
+        if (!operand->memory)
+            return end != text && !*end;
+        text = end + 1;
+    }
+    size_t length = strcspn(text, ",)");
+    if (*text != '%' ||
+        (operand->base = arch_register_named(arch, text + 1, length - 1)) == NO_REGISTER)
+        return false;
+    if (text[length] != ',')
+        return true;
+    text += length + 1;
+    operand->scale = 1;
+    return *text == '%' &&
+           (operand->index = arch_register_named(arch, text + 1, strcspn(text + 1, ")"))) !=
+               NO_REGISTER;
+}
+
+static uint64_t call_resolver(void *resolver)
+{
+    return ((uint64_t(*)(uint64_t))resolver)(getauxval(AT_HWCAP));
+}
+
+const struct arch arch_s390x = {
+    .name = "s390x",
+    .machine = EM_S390,
+    .registers = registers,
+    .register_count = ARRAY_SIZE(registers),
+    .pc = PC,
+    .sp = SP,
+    .fp = FP,
+    .link = LR,
+    .result = 2,
+    .arguments = {2, 3, 4, 5, 6},
+    .argument_count = 5,
+    .go_arguments = {2, 3, 4, 5, 6, 7, 8, 9},
+    .goroutine = 13,
+    .preserved = REGISTER_BIT(LR) - REGISTER_BIT(6),
+    .entry_cfa = 160,
+    .caller_sp = -160,
+    .address_mask = UINT64_MAX,
+    .decode = decode,
+    .plt_slot = plt_slot,
+    .plt_step = 16,
+    .plt_stub_size = 32,
+    .absolute_relocation = absolute_relocation,
+    .parse_operand = parse_operand,
+    .call_resolver = call_resolver,
+    .multiarch = "s390x-linux-gnu",
+    .syscall_prefix = "__s390x_",
+    .kernel_text = 0x100000,
+    .kernel_outermost =
+        "system_call pgm_check_handler *_int_handler ret_from_fork startup_continue",
+};
