@@ -1,0 +1,329 @@
+#include "object/debug_search.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <glob.h>
+#include <zlib.h>
+
+#include "base/file.h"
+#include "base/glob.h"
+#include "base/map.h"
+#include "object/debuginfod.h"
+#include "object/packages.h"
+
+#define SYSTEM_DIRECTORY "/usr/lib/debug"
+
+struct debug_options debug_options;
+
+struct hunt {
+    const struct debug_search *search;
+    struct build_id build_id;
+    const char *link; /* the name in the debuglink */
+    uint32_t checksum;
+    struct map tried;
+    struct elf_file *found, *symbols_only;
+};
+
+void candidates_guard(struct candidates *candidates)
+{
+    VEC_EACH(candidate, candidates) {
+        free(candidate->path);
+        free(candidate->verdict);
+    }
+    VEC_FREE(candidates);
+}
+
+/* Takes `verdict`. */
+static void pass_over(const struct hunt *hunt, const char *path, bool exists, char *verdict)
+{
+    if (hunt->search->passed_over)
+        VEC_PUSH(hunt->search->passed_over, (struct candidate){xstrdup(path), verdict, exists});
+    else
+        free(verdict);
+}
+
+/* Why the file is not the one, or NULL. */
+static char *mismatch(const struct hunt *hunt, const struct elf_file *file)
+{
+    if (*hunt->build_id.hex && !*file->build_id.hex)
+        return xstrdup("has no build-id");
+    if (*hunt->build_id.hex)
+        return strcmp(file->build_id.hex, hunt->build_id.hex) != 0
+                   ? xformat("is from another build, with build-id %s", file->build_id.hex)
+                   : NULL;
+    if (!hunt->link || crc32_z(0, file->image.data, file->image.size) != hunt->checksum)
+        return xstrdup("is from another build: its checksum is not the one in the debuglink");
+    return NULL;
+}
+
+static PRINTF(3, 4) void try_path(struct hunt *hunt, int root, const char *format, ...)
+{
+    SCOPED(text) struct text text = {0};
+    TEXT_ADD_VARIADIC(&text, format);
+    SCOPED(heap) char *key = xformat("%d %s", root, text_string(&text));
+    if (hunt->found || !map_add(&hunt->tried, STRING_KEY(key)))
+        return;
+    const char *path = text_string(&text);
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    SCOPED(error) struct error *error = elf_file_open_path(root, path, &file);
+    if (error) {
+        bool exists = error->code != ENOENT && error->code != ENOTDIR;
+        const char *reason =
+            error->code ? strerror(error->code) : error->message + strlen(path) + 1;
+        pass_over(hunt, path, exists, xstrdup(exists ? reason : "not found"));
+        return;
+    }
+    char *verdict = mismatch(hunt, file);
+    if (!verdict && elf_has_contents(file, ".debug_info")) {
+        hunt->found = TAKE(file);
+    } else if (!verdict && !hunt->symbols_only &&
+               (elf_has_contents(file, ".symtab") || elf_has_contents(file, ".debug_frame") ||
+                elf_has_contents(file, ".debug_str"))) {
+        hunt->symbols_only = TAKE(file);
+    } else if (verdict || file->damaged) {
+        pass_over(hunt, path, true, verdict ?: xstrdup("is truncated or corrupt"));
+    } else {
+        pass_over(hunt, path, false, xstrdup("has no debug information"));
+    }
+}
+
+static void try_build_id(struct hunt *hunt, int root, const char *directory)
+{
+    const char *id = hunt->build_id.hex;
+    if (strlen(id) > 2)
+        try_path(hunt, root, "%s/.build-id/%.2s/%s.debug", directory, id, id + 2);
+}
+
+static void try_program_paths(struct hunt *hunt, int root, const char *directory, bool flat)
+{
+    const char *path = hunt->search->object->path, *base = path_base(path);
+    SCOPED(heap) char *home = path_directory(path);
+    if (hunt->link)
+        try_path(hunt, root, "%s%s/%s", directory, home, hunt->link);
+    try_path(hunt, root, "%s%s.debug", directory, path);
+    if (!flat)
+        return;
+    if (hunt->link)
+        try_path(hunt, root, "%s/%s", directory, hunt->link);
+    try_path(hunt, root, "%s/%s.debug", directory, base);
+    try_path(hunt, root, "%s/%s", directory, base);
+    try_path(hunt, root, "%s%s", directory, path);
+}
+
+static void find_for_program(struct hunt *hunt)
+{
+    const struct object *object = hunt->search->object;
+    SCOPED(heap) char *home = path_directory(object->path);
+    try_build_id(hunt, object->root, SYSTEM_DIRECTORY);
+    if (hunt->link) {
+        try_path(hunt, object->root, "%s/%s", home, hunt->link);
+        try_path(hunt, object->root, "%s/.debug/%s", home, hunt->link);
+    }
+    try_program_paths(hunt, object->root, SYSTEM_DIRECTORY, false);
+    VEC_EACH(directory, &debug_options.directories) {
+        try_build_id(hunt, OWN_ROOT, *directory);
+        try_program_paths(hunt, OWN_ROOT, *directory, true);
+    }
+    try_build_id(hunt, OWN_ROOT, SYSTEM_DIRECTORY);
+}
+
+static void try_each_match(struct hunt *hunt, const char *directory, const char *pattern)
+{
+    SCOPED(heap) char *whole = xformat("%s/%s", directory, pattern);
+    glob_t matches;
+    if (hunt->found || glob(whole, 0, NULL, &matches))
+        return;
+    for (size_t i = 0; i < matches.gl_pathc; i++)
+        if (!glob_matches_any("*.gz *.xz *.zst *.py", matches.gl_pathv[i]))
+            try_path(hunt, OWN_ROOT, "%s", matches.gl_pathv[i]);
+    globfree(&matches);
+}
+
+/* Other releases and flavours are looked at too, to tell a user who installed the wrong one. */
+static void try_kernel_paths(struct hunt *hunt, const char *directory)
+{
+    const char *release = hunt->search->object->release ?: "";
+    try_build_id(hunt, OWN_ROOT, directory);
+    try_path(hunt, OWN_ROOT, "%s/boot/vmlinux-%s", directory, release);
+    try_path(hunt, OWN_ROOT, "%s/lib/modules/%s/vmlinux", directory, release);
+    try_each_match(hunt, directory, "vmlinux*");
+    try_each_match(hunt, directory, "boot/vmlinux*");
+    try_each_match(hunt, directory, "lib/modules/*/vmlinux*");
+    try_each_match(hunt, directory, "usr/lib/modules/*/vmlinux*");
+}
+
+/* Module names have underscores where their files may have dashes. */
+static bool is_file_of_module(const char *file, const char *bracketed)
+{
+    const char *name = bracketed + 1;
+    while (*name && *name != ']' && (*file == *name || (*file == '-' && *name == '_')))
+        file++, name++;
+    return *name == ']' && (!strcmp(file, ".ko") || !strcmp(file, ".ko.debug"));
+}
+
+static void try_module_tree(struct hunt *hunt, const char *top)
+{
+    FTS *tree = hunt->found
+                    ? NULL
+                    : fts_open((char *[]){(char *)top, NULL},
+                               FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    for (const FTSENT *entry; tree && !hunt->found && (entry = fts_read(tree));)
+        if (is_file_of_module(entry->fts_name, hunt->search->object->path))
+            try_path(hunt, OWN_ROOT, "%s", entry->fts_path);
+    if (tree)
+        fts_close(tree);
+}
+
+static void try_module_paths(struct hunt *hunt, const char *directory)
+{
+    const char *release = hunt->search->object->release ?: "";
+    try_build_id(hunt, OWN_ROOT, directory);
+    for (int merged = 0; merged < 2; merged++) {
+        SCOPED(heap)
+        char *top = xformat("%s%s/lib/modules/%s", directory, merged ? "/usr" : "", release);
+        try_module_tree(hunt, top);
+    }
+}
+
+static void find_for_kernel(struct hunt *hunt)
+{
+    const struct object *object = hunt->search->object;
+    bool module = object->kind == OBJECT_MODULE;
+    void (*try_directory)(struct hunt *, const char *) =
+        module ? try_module_paths : try_kernel_paths;
+    if (debug_options.vmlinux && !module)
+        try_path(hunt, OWN_ROOT, "%s", debug_options.vmlinux);
+    if (hunt->symbols_only)
+        return;
+    SCOPED(heap) char *real = debug_options.vmlinux ? realpath(debug_options.vmlinux, NULL) : NULL;
+    if (real && module) {
+        SCOPED(heap) char *beside = path_directory(real), *above = path_directory(beside);
+        try_module_paths(hunt, above);
+        if (!strcmp(path_base(real), "vmlinux"))
+            try_module_tree(hunt, beside);
+    }
+    VEC_EACH(directory, &debug_options.directories) {
+        SCOPED(heap) char *unpacked = xformat("%s%s", *directory, SYSTEM_DIRECTORY);
+        try_directory(hunt, *directory);
+        try_directory(hunt, unpacked);
+        if (module)
+            try_module_tree(hunt, *directory);
+    }
+    try_directory(hunt, SYSTEM_DIRECTORY);
+    if (module) {
+        try_module_paths(hunt, "");
+    } else {
+        try_each_match(hunt, "/boot", "vmlinux*");
+        try_path(hunt, OWN_ROOT, "/lib/modules/%s/vmlinux", object->release ?: "");
+        try_path(hunt, OWN_ROOT, "/lib/modules/%s/build/vmlinux", object->release ?: "");
+    }
+}
+
+static struct elf_file *conclude(struct hunt *hunt, bool download)
+{
+    if (!hunt->found && download && !debug_options.no_debuginfod && *hunt->build_id.hex &&
+        debuginfod_is_configured()) {
+        SCOPED(heap) char *path = NULL;
+        SCOPED(error)
+        struct error *error = debuginfod_fetch(&hunt->build_id, hunt->search->object->path, &path);
+        if (error)
+            pass_over(hunt, "debuginfod", false, xstrdup(error->message));
+        else
+            try_path(hunt, OWN_ROOT, "%s", path);
+    }
+    map_guard(&hunt->tried);
+    if (!hunt->found)
+        return hunt->symbols_only;
+    elf_file_close(hunt->symbols_only);
+    return hunt->found;
+}
+
+static void read_debuglink(struct hunt *hunt, struct elf_file *program)
+{
+    struct cursor link = elf_cursor(program, elf_named_bytes(program, ".gnu_debuglink"));
+    const char *name = cursor_string(&link);
+    cursor_bytes(&link, -link.at % 4);
+    hunt->checksum = cursor_u32(&link);
+    if (!link.failed && *name)
+        hunt->link = name;
+}
+
+struct elf_file *debug_file_find(const struct debug_search *search)
+{
+    const struct object *object = search->object;
+    struct hunt hunt = {.search = search, .build_id = object->build_id};
+    if (search->program)
+        read_debuglink(&hunt, search->program);
+    if (!*hunt.build_id.hex && !hunt.link)
+        return NULL;
+    if (object->kind == OBJECT_FILE)
+        find_for_program(&hunt);
+    else
+        find_for_kernel(&hunt);
+    bool given = object->kind == OBJECT_KERNEL && debug_options.vmlinux && hunt.symbols_only;
+    return conclude(&hunt, search->download && !given);
+}
+
+struct elf_file *debug_file_find_shared(const struct debug_search *search, struct elf_file *debug,
+                                        const char **wanted)
+{
+    struct cursor link = elf_cursor(debug, elf_named_bytes(debug, ".gnu_debugaltlink"));
+    const char *name = cursor_string(&link);
+    struct hunt hunt = {.search = search,
+                        .build_id = build_id_from_bytes(cursor_bytes(&link, cursor_left(&link)))};
+    if (link.failed)
+        return NULL;
+    *wanted = name;
+    SCOPED(heap) char *real = file_link("/proc/self/fd/%d", debug->fd);
+    SCOPED(heap)
+    char *home = path_directory(debug->path),
+         *real_home = path_directory(real ?: debug->path);
+    int root = search->object->root;
+    if (*name == '/') {
+        try_path(&hunt, root, "%s", name);
+    } else {
+        try_path(&hunt, root, "%s/%s", real_home, name);
+        try_path(&hunt, root, "%s/%s", home, name);
+    }
+    try_build_id(&hunt, root, SYSTEM_DIRECTORY);
+    VEC_EACH(directory, &debug_options.directories) {
+        try_build_id(&hunt, OWN_ROOT, *directory);
+        try_path(&hunt, OWN_ROOT, "%s/%s", *directory, path_base(name));
+        if (strstr(name, "/.dwz/") && !strstr(strstr(name, "/.dwz/"), "/../"))
+            try_path(&hunt, OWN_ROOT, "%s%s", *directory, strstr(name, "/.dwz/"));
+    }
+    try_build_id(&hunt, OWN_ROOT, SYSTEM_DIRECTORY);
+    if (starts_with(name, SYSTEM_DIRECTORY "/.dwz/") && !strstr(name, "/../"))
+        try_path(&hunt, OWN_ROOT, "%s", name);
+    return conclude(&hunt, search->download && !hunt.symbols_only);
+}
+
+struct error *debug_check_vmlinux(const struct object *kernel)
+{
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    if (!debug_options.vmlinux)
+        return NULL;
+    struct error *error = elf_file_open_path(OWN_ROOT, debug_options.vmlinux, &file);
+    if (error)
+        return error_hint(error, "-k takes an uncompressed vmlinux, not a vmlinuz or a bzImage");
+    if (!strcmp(file->build_id.hex, kernel->build_id.hex))
+        return NULL;
+    SCOPED(heap) char *advice = package_advice(kernel);
+    return error_new(
+        "%s is not the kernel %s\nbuild-id of the kernel: %s\nbuild-id of the file:   %s\n%s",
+        file->path, kernel->release ?: "", *kernel->build_id.hex ? kernel->build_id.hex : "none",
+        *file->build_id.hex ? file->build_id.hex : "none", advice);
+}
+
+void debug_explain(struct text *out, const struct object *object,
+                   const struct candidates *passed_over)
+{
+    text_printf(out, "no debug file for %s", object->path);
+    if (*object->build_id.hex)
+        text_printf(out, " (build-id %s)", object->build_id.hex);
+    VEC_EACH(candidate, passed_over)
+        if (candidate->exists)
+            text_printf(out, "\nnot used: %s %s", candidate->path, candidate->verdict);
+    SCOPED(heap) char *advice = package_advice(object);
+    text_printf(out, "\n%s", advice);
+}

@@ -1,0 +1,47 @@
+/* Finds the debug file of an object. A candidate is used only if its build-id is the object's or,
+ * for a file that has none, if its checksum is the one in the debuglink.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "object/object.h"
+
+/* Set once, before any search. */
+struct debug_options {
+    const char *vmlinux; /* -k */
+    struct strings directories;
+    bool no_debuginfod;
+};
+
+extern struct debug_options debug_options;
+
+struct candidate {
+    char *path;
+    char *verdict; /* why it was passed over */
+    bool exists;
+};
+
+struct candidates {
+    VEC_FIELDS(struct candidate);
+};
+
+void candidates_guard(struct candidates *candidates);
+
+struct debug_search {
+    const struct object *object;
+    struct elf_file *program; /* the object's own file, or NULL */
+    bool download;
+    struct candidates *passed_over; /* may be NULL */
+};
+
+/* NULL if there is none. A file with symbols and no DWARF is the last resort. */
+struct elf_file *debug_file_find(const struct debug_search *search);
+/* The file with which `debug` shares DWARF after dwz, or NULL. `wanted` gets its name, if `debug`
+ * refers to one. */
+struct elf_file *debug_file_find_shared(const struct debug_search *search, struct elf_file *debug,
+                                        const char **wanted);
+/* Fails if -k names anything but this kernel. */
+MUST_CHECK struct error *debug_check_vmlinux(const struct object *kernel);
+/* Lines that say which files were refused and how to get the right one. */
+void debug_explain(struct text *out, const struct object *object,
+                   const struct candidates *passed_over);

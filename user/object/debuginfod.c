@@ -1,0 +1,247 @@
+#include "object/debuginfod.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/interrupt.h"
+#include "base/notice.h"
+#include "base/parse.h"
+
+#define DEFAULT_PATIENCE_SECONDS 10
+#define REMEMBER_SECONDS 600
+#define POLL_PERIOD (20 * MILLISECOND)
+#define REPORT_PERIOD (500 * MILLISECOND)
+
+static struct {
+    __typeof__(debuginfod_begin) *begin;
+    __typeof__(debuginfod_end) *end;
+    __typeof__(debuginfod_find_debuginfo) *find;
+    __typeof__(debuginfod_set_progressfn) *set_progress;
+    __typeof__(debuginfod_set_user_data) *set_data;
+    __typeof__(debuginfod_get_user_data) *get_data;
+    __typeof__(debuginfod_get_url) *get_url;
+} library;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const char *given_up; /* why, once this run has */
+
+/* The library calls back only about once a second, so it runs on a thread that can be left behind.
+ */
+struct download {
+    struct build_id id;
+    atomic_long bytes, total;
+    atomic_bool cancelled;
+    atomic_int holders;
+    int result;
+    char *path;
+};
+
+bool debuginfod_is_configured(void)
+{
+    const char *urls = getenv("DEBUGINFOD_URLS");
+    return urls && urls[strspn(urls, " ")];
+}
+
+static bool load_library(void)
+{
+    void *handle = library.begin ? NULL : dlopen("libdebuginfod.so.1", RTLD_NOW);
+    if (handle) {
+        library.begin = dlsym(handle, "debuginfod_begin");
+        library.end = dlsym(handle, "debuginfod_end");
+        library.find = dlsym(handle, "debuginfod_find_debuginfo");
+        library.set_progress = dlsym(handle, "debuginfod_set_progressfn");
+        library.set_data = dlsym(handle, "debuginfod_set_user_data");
+        library.get_data = dlsym(handle, "debuginfod_get_user_data");
+        library.get_url = dlsym(handle, "debuginfod_get_url");
+    }
+    return library.begin && library.get_url;
+}
+
+static void release(struct download *download)
+{
+    if (--download->holders)
+        return;
+    free(download->path);
+    free(download);
+}
+
+static int on_progress(debuginfod_client *client, long bytes, long total)
+{
+    struct download *download = library.get_data(client);
+    /* With no URL, the numbers count loop turns or files cleaned from the cache. */
+    if (library.get_url(client)) {
+        download->bytes = bytes;
+        download->total = total;
+    }
+    return download->cancelled;
+}
+
+static void *run_download(void *argument)
+{
+    struct download *download = argument;
+    debuginfod_client *client = library.begin();
+    download->result = -ENOMEM;
+    if (client) {
+        library.set_data(client, download);
+        library.set_progress(client, on_progress);
+        download->result =
+            library.find(client, (const unsigned char *)download->id.hex, 0, &download->path);
+        fd_guard(&download->result);
+        library.end(client);
+    }
+    release(download);
+    return NULL;
+}
+
+static void report(const struct download *download, const char *name, uint64_t elapsed)
+{
+    SCOPED(text) struct text text = {0};
+    if (download->bytes > 0) {
+        text_add_size(&text, (uint64_t)download->bytes);
+        if (download->total > 0) {
+            text_add(&text, " of ");
+            text_add_size(&text, (uint64_t)download->total);
+        }
+        text_add(&text, ", ");
+        text_add_size(&text, (uint64_t)((double)download->bytes * SECOND / (double)elapsed));
+        text_add(&text, "/s");
+    } else {
+        text_printf(&text, "waiting for the server, %" PRIu64 " s", elapsed / SECOND);
+    }
+    notice(NOTICE_PROGRESS, "fetching the debug file of %s: %s (Ctrl-C skips)", name,
+           text_string(&text));
+}
+
+/* A file whose age says when these servers were last silent. */
+static char *silence_marker(void)
+{
+    const char *urls = getenv("DEBUGINFOD_URLS") ?: "", *cache = getenv("XDG_CACHE_HOME"),
+               *home = getenv("HOME");
+    SCOPED(heap)
+    char *directory =
+        cache && *cache ? xstrdup(cache) : xformat("%s/.cache", home ?: "/nonexistent");
+    mkdir(directory, 0700);
+    return xformat("%s/stacktap-silent-%016" PRIx64, directory,
+                   (uint64_t)XXH3_64bits(urls, strlen(urls)));
+}
+
+enum outcome {
+    FINISHED,
+    INTERRUPTED,
+    SILENT
+};
+
+static enum outcome wait_for(pthread_t thread, struct download *download, const char *name)
+{
+    uint64_t patience;
+    if (!parse_number(getenv("DEBUGINFOD_TIMEOUT") ?: "", &patience) || patience > INT32_MAX)
+        patience = DEFAULT_PATIENCE_SECONDS;
+    unsigned interrupts = interrupt_count();
+    uint64_t start = clock_now(), moved = start, next_report = start + REPORT_PERIOD / 2;
+    for (long bytes = 0;;) {
+        struct timespec until = clock_timespec(clock_read(CLOCK_REALTIME) + POLL_PERIOD);
+        if (!pthread_timedjoin_np(thread, NULL, &until))
+            return FINISHED;
+        uint64_t now = clock_now();
+        if (download->bytes != bytes) {
+            bytes = download->bytes;
+            moved = now;
+        }
+        if (interrupt_count() != interrupts || (patience && now - moved > patience * SECOND)) {
+            download->cancelled = true;
+            pthread_detach(thread);
+            return interrupt_count() != interrupts ? INTERRUPTED : SILENT;
+        }
+        if (now >= next_report) {
+            report(download, name, now - start);
+            next_report = now + REPORT_PERIOD;
+        }
+    }
+}
+
+/* What an earlier run downloaded serves even when the servers are out of reach. */
+static bool find_in_cache(const struct build_id *id, const char *marker, char **path)
+{
+    SCOPED(heap) char *caches = path_directory(marker);
+    const char *chosen = getenv("DEBUGINFOD_CACHE_PATH");
+    SCOPED(heap)
+    char *cached = chosen ? xformat("%s/%s/debuginfo", chosen, id->hex)
+                          : xformat("%s/debuginfod_client/%s/debuginfo", caches, id->hex);
+    struct stat status;
+    if (stat(cached, &status) || !status.st_size)
+        return false;
+    *path = TAKE(cached);
+    return true;
+}
+
+static struct error *give_up(const char *reason)
+{
+    given_up = reason;
+    notice_once(NOTICE_WARNING, "debuginfod: %s; going on without downloads", reason);
+    return error_new("%s", reason);
+}
+
+static struct error *fetch(const struct build_id *id, const char *name, char **path)
+{
+    SCOPED(heap) char *marker = silence_marker();
+    struct stat status;
+    if (find_in_cache(id, marker, path))
+        return NULL;
+    if (given_up)
+        return error_new("%s", given_up);
+    if (!stat(marker, &status) && time(NULL) - status.st_mtime < REMEMBER_SECONDS) {
+        notice(NOTICE_INFO, "to ask debuginfod again now, remove %s", marker);
+        return give_up("the server was silent a few minutes ago");
+    }
+    if (!load_library())
+        return give_up("libdebuginfod.so.1 is not installed");
+
+    struct download *download = NEW(struct download);
+    *download = (struct download){.id = *id, .holders = 2};
+    pthread_t thread;
+    int failure = thread_start(&thread, run_download, download);
+    if (failure) {
+        free(download);
+        return error_errno(failure, "cannot start a thread");
+    }
+    enum outcome outcome = wait_for(thread, download, name);
+    int result = outcome == FINISHED ? download->result : -ETIME;
+    if (result >= 0) {
+        *path = TAKE(download->path);
+        if (!stat(*path, &status)) {
+            SCOPED(text) struct text size = {0};
+            text_add_size(&size, (uint64_t)status.st_size);
+            notice(NOTICE_INFO, "fetched the debug file of %s: %s", name, text_string(&size));
+        }
+    }
+    release(download);
+    if (outcome == INTERRUPTED)
+        return give_up("interrupted");
+    if (result == -ETIME) {
+        unlink(marker);
+        SCOPED(fd) int fd = open(marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return give_up("the server did not answer in time (DEBUGINFOD_TIMEOUT sets the seconds)");
+    }
+    if (result == -ECONNREFUSED || result == -EHOSTUNREACH)
+        return give_up("cannot reach the server in DEBUGINFOD_URLS");
+    if (result == -ENOENT)
+        return error_new("the server does not have it");
+    return result < 0 ? error_errno(-result, "the download failed") : NULL;
+}
+
+struct error *debuginfod_fetch(const struct build_id *id, const char *name, char **path)
+{
+    pthread_mutex_lock(&lock);
+    struct error *error = fetch(id, name, path);
+    pthread_mutex_unlock(&lock);
+    return error;
+}

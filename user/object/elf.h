@@ -1,0 +1,88 @@
+/* One ELF file, open for reading. Anything in it may be corrupt: what cannot be read is absent.
+ * Spans and strings last as long as the file. Not for use by two threads at once.
+ */
+#pragma once
+
+#include <gelf.h>
+
+#include "arch/arch.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+/* In hexadecimal; "" if there is none. */
+struct build_id {
+    char hex[129];
+};
+
+struct segment {
+    uint64_t address, offset, file_size, memory_size;
+    uint32_t flags;
+};
+
+struct segments {
+    VEC_FIELDS(struct segment);
+};
+
+/* The sections of a relocatable file, such as a kernel module, all start at 0. They are read as if
+ * each stood at this address. */
+#define SECTION_BASE(index) ((uint64_t)(index) << 32)
+
+struct section {
+    const char *name;
+    uint64_t address;
+    GElf_Shdr header;
+    Elf_Scn *handle;
+    void *unpacked;
+};
+
+struct elf_file {
+    Elf *handle;
+    int fd;
+    char *path;
+    struct span image;
+    GElf_Ehdr header;
+    const struct arch *arch; /* NULL unless it is a 64-bit file of a known machine */
+    bool big_endian;
+    unsigned word_size;
+    bool damaged;
+    struct build_id build_id;
+    struct segments segments;
+    VEC(struct section) sections; /* by index */
+};
+
+/* Keeps its own duplicate of `fd`. `path` is for messages. */
+MUST_CHECK struct error *elf_file_open(int fd, const char *path, struct elf_file **file);
+MUST_CHECK struct error *elf_file_open_path(int root, const char *path, struct elf_file **file);
+void elf_file_close(struct elf_file *file);
+DEFINE_GUARD(elf_file, struct elf_file *, elf_file_close)
+
+/* NULL if there is none. */
+struct section *elf_section(const struct elf_file *file, const char *name);
+struct section *elf_section_of_type(const struct elf_file *file, uint32_t type);
+/* Uncompressed. Empty for NULL. */
+struct span elf_section_bytes(struct elf_file *file, struct section *section);
+struct span elf_named_bytes(struct elf_file *file, const char *name);
+bool elf_has_contents(const struct elf_file *file, const char *section_name);
+bool elf_program_header(const struct elf_file *file, uint32_t type, GElf_Phdr *header);
+/* The bytes from a link-time address to the end of its segment. */
+struct span elf_bytes_at(const struct elf_file *file, uint64_t address);
+/* The symbols that a stripped file keeps packed in .gnu_debugdata, or NULL. */
+struct elf_file *elf_open_minidebug(struct elf_file *file);
+
+static inline struct cursor elf_cursor(const struct elf_file *file, struct span span)
+{
+    return cursor_over(span, file->big_endian);
+}
+
+struct elf_note {
+    uint32_t type;
+    const char *owner;
+    struct span contents;
+};
+
+bool elf_next_note(struct cursor *notes, struct elf_note *note);
+struct build_id build_id_from_notes(struct cursor notes);
+struct build_id build_id_from_bytes(struct span bytes);
+
+bool segments_address_of(const struct segments *segments, uint64_t offset, uint64_t *address);
+bool segments_offset_of(const struct segments *segments, uint64_t address, uint64_t *offset);

@@ -1,0 +1,108 @@
+#include "object/object.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+struct object *object_new(enum object_kind kind, const char *path)
+{
+    static atomic_ullong serials;
+    struct object *object = NEW(struct object);
+    object->references = 1;
+    object->kind = kind;
+    object->serial = ++serials;
+    object->path = xstrdup(path);
+    object->fd = -1;
+    object->root = OWN_ROOT;
+    return object;
+}
+
+void object_set_root(struct object *object, int root)
+{
+    object->root = root == OWN_ROOT ? OWN_ROOT : fcntl(root, F_DUPFD_CLOEXEC, 0);
+    /* Without a descriptor to spare, look nowhere rather than on the host. */
+    if (root != OWN_ROOT && object->root < 0)
+        object->root = OWN_ROOT - 1;
+}
+
+static struct object *from_elf(struct elf_file *file, int root)
+{
+    struct object *object = object_new(OBJECT_FILE, file->path);
+    object->fd = take_fd(&file->fd);
+    object->build_id = file->build_id;
+    VEC_EACH(segment, &file->segments)
+        VEC_PUSH(&object->segments, *segment);
+    object_set_root(object, root);
+    return object;
+}
+
+struct error *object_from_fd(int fd, int root, const char *path, struct object **object)
+{
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    TRY(elf_file_open(fd, path, &file));
+    *object = from_elf(file, root);
+    return NULL;
+}
+
+struct error *object_open(int root, const char *path, struct object **object)
+{
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    TRY(elf_file_open_path(root, path, &file));
+    char *real = root == OWN_ROOT ? realpath(path, NULL) : NULL;
+    if (real) {
+        free(file->path);
+        file->path = real;
+    }
+    *object = from_elf(file, root);
+    return NULL;
+}
+
+struct object *object_hold(struct object *object)
+{
+    if (object)
+        object->references++;
+    return object;
+}
+
+void object_release(struct object *object)
+{
+    if (!object || --object->references)
+        return;
+    for (size_t i = ATTACHMENTS; i--;)
+        if (object->attached[i].data)
+            object->attached[i].destroy(object->attached[i].data);
+    fd_guard(&object->fd);
+    fd_guard(&object->root);
+    VEC_FREE(&object->segments);
+    free(object->path);
+    free(object->release);
+    free(object->section);
+    free(object->map_path);
+    free(object);
+}
+
+void objects_guard(struct objects *objects)
+{
+    VEC_EACH(object, objects)
+        object_release(*object);
+    VEC_FREE(objects);
+}
+
+void object_attach(struct object *object, enum attachment which, void *data,
+                   void (*destroy)(void *data))
+{
+    object->attached[which].data = data;
+    object->attached[which].destroy = destroy;
+}
+
+struct elf_file *object_open_elf(const struct object *object)
+{
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    if (object->fd >= 0)
+        error_free(elf_file_open(object->fd, object->path, &file));
+    else if (object->recorded && object->kind == OBJECT_FILE && *object->build_id.hex)
+        error_free(elf_file_open_path(OWN_ROOT, object->path, &file));
+    /* Another build may have been written over the file since. */
+    return file && !strcmp(file->build_id.hex, object->build_id.hex) ? TAKE(file) : NULL;
+}
