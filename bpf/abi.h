@@ -1,0 +1,378 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* What the BPF programs and user space share. Both come from one build, so none of it is stable. */
+#pragma once
+
+#include <linux/types.h>
+
+#define REGISTER_SLOTS 34 /* the words of the largest pt_regs */
+#define MAX_STACK 4096
+#define MAX_KERNEL_FRAMES 512
+
+/* ---- Values and conditions ----
+ *
+ * A site's program runs on a stack machine. Each entry is a number and a status. An operation whose
+ * input is not VALUE_OK passes that status on, except that FALSE && x and TRUE || x are known.
+ * Results go to fixed slots in the hit's value area, which starts zeroed: a status word and then
+ * the data. Slot offsets and sizes are multiples of 8.
+ */
+#define MAX_VALUES_SIZE 4096
+#define MAX_STRING 256
+#define MAX_OPS 1024
+#define MACHINE_DEPTH 16
+
+enum value_status {
+    VALUE_OK,
+    VALUE_UNREADABLE,
+    VALUE_OPTIMIZED_OUT,
+    VALUE_UNAVAILABLE
+};
+
+enum opcode {
+    /* These push. */
+    OP_CONSTANT, /* operand */
+    OP_FAIL,     /* an entry whose status is `operand` */
+    OP_REGISTER, /* word `slot` of pt_regs; a uprobe's pc is the probed address */
+    OP_FIELD,    /* `size` bytes at offset `operand` of a tracepoint's record */
+    OP_CONTEXT,  /* the kernel address of that record */
+    OP_WATCHED,  /* the address that a watchpoint covers */
+    OP_THREAD,   /* the user thread pointer */
+    OP_CLOCK,    /* nanoseconds */
+    OP_FETCH,    /* the 8 bytes at `operand` in the data of `slot`, with that slot's status */
+    OP_PICK,     /* a copy of the entry `operand` below the top */
+    OP_NET,      /* whether --net and --netns accept the last socket or packet that was stored */
+    /* These change the top. */
+    OP_OFFSET, /* adds `operand` */
+    OP_LOAD,   /* the `size` (1, 2, 4 or 8) bytes at that address plus `operand` */
+    OP_BITS,   /* `size` (1 to 64) bits from bit `operand` up */
+    OP_NOT,    /* 1 if it is 0, else 0 */
+    OP_BUCKET, /* the greatest power of two that is not above it; 0 stays */
+    /* These pop b and then a, and push a OP b. */
+    OP_ADD,
+    OP_SUBTRACT,
+    OP_MULTIPLY,
+    OP_DIVIDE, /* unsigned */
+    OP_AND,
+    OP_OR,
+    OP_XOR,
+    OP_SHIFT_LEFT,
+    OP_SHIFT_RIGHT,
+    OP_EQUAL,
+    OP_LESS,
+    OP_BOTH,
+    OP_EITHER,
+    OP_SWAP,
+    /* These pop. */
+    OP_DROP,
+    OP_STORE,        /* the number, to `slot` */
+    OP_STORE_STRING, /* the string at that address, in at most `operand` bytes with its terminator
+                      */
+    OP_STORE_BYTES,  /* `operand` (at most MAX_STRING) bytes at that address */
+    OP_STORE_SOCKET, /* a struct flow, from that struct sock */
+    OP_STORE_PACKET, /* a struct flow, from that struct sk_buff */
+    OP_REQUIRE,      /* drops the hit unless the entry is VALUE_OK and not 0 */
+    /* These pop two numbers that tell one call from any other in progress in the process. */
+    OP_SAVE,   /* keeps the value area for the call's return */
+    OP_RECALL, /* brings it back; drops the hit if that call's entry was not seen */
+};
+
+enum op_flags {
+    OP_SIGNED = 1, /* OP_BITS, OP_SHIFT_RIGHT, OP_LESS */
+    OP_USER = 2,   /* the address is the user's: OP_LOAD, OP_STORE_STRING, OP_STORE_BYTES */
+};
+
+struct op {
+    __u8 code;
+    __u8 flags;
+    __u16 size;
+    __u32 slot;
+    __s64 operand;
+};
+
+/* A test of one register that is made before anything else. The hit is dropped unless
+ * ((register & mask) - low) & mask is at most `span`. All zeros lets every hit pass. */
+struct guard {
+    __u64 mask, low, span;
+    __u64 slot;
+};
+
+/* A socket or a packet. Ports are in host order. A socket's source is its local end. */
+struct flow {
+    __u64 id; /* its kernel address; 0 for a null pointer */
+    __u32 netns;
+    __u32 length;
+    __u8 version; /* 4, 6, or 0 if there are no IP addresses */
+    __u8 protocol;
+    __u8 state;
+    __u8 tcp_flags;
+    __u16 source_port, destination_port;
+    __u8 source[16], destination[16];
+    char device[16];
+};
+
+/* What a --net filter reads: a packet from its IP header on. */
+#define FILTER_BYTES 128
+#define MAX_FILTER_LENGTH 512
+
+/* ---- Sites ---- */
+
+enum site_flags {
+    SITE_SILENT = 1,      /* runs its program and is no hit: the entry half of a return probe */
+    SITE_CONDITIONAL = 2, /* its program may drop the hit */
+    SITE_HAS_FLOW = 4,
+    SITE_NEEDS_PID = 8, /* its values mean something only within the process */
+    SITE_IN_KERNEL = 16,
+    SITE_TIMER = 32, /* fires in an interrupt of its own */
+};
+
+struct site_entry {
+    struct guard guard;
+    __u32 probe;
+    __u32 flags;
+    __u32 first_op, op_count;
+    __u32 values_size;  /* what a hit carries */
+    __u32 scratch_size; /* that, and the slots that only the program uses */
+};
+
+/* An attach cookie is a site's index, or this flag and a group in which the file offset decides. */
+#define COOKIE_GROUP (1ULL << 32)
+
+struct group_key {
+    __u64 group, offset;
+};
+
+/* ---- Frames ----
+ *
+ * A user frame is one word: an object's id and a file offset, or an address in anonymous memory.
+ */
+#define FRAME_BIAS \
+    (1ULL << 63) /* no frame: run-time address minus file offset of those that follow */
+#define FRAME_ANONYMOUS (1ULL << 62)
+#define FRAME_EXACT (1ULL << 61)
+#define FRAME_GUESSED (1ULL << 60) /* reached through the frame pointer */
+#define FRAME_PAYLOAD ((1ULL << 60) - 1)
+#define OFFSET_BITS 40
+#define MAX_OBJECT_ID ((1U << 20) - 1)
+
+/* Which file a mapping shows. The stamp tells a rewritten file or a reused inode from the old. */
+struct file_key {
+    __u64 inode, stamp;
+};
+
+#define VDSO_INODE 1
+
+/* ---- Unwind tables ----
+ *
+ * A rule tells how to get from a frame to its caller, in one word. The CFA is a base register plus
+ * an offset. The return address and the frame pointer are saved at multiples of 8 from it.
+ */
+enum rule_kind {
+    RULE_MISS, /* user space must take over */
+    RULE_END,  /* the outermost frame */
+    RULE_PLAIN,
+    RULE_DEREF,  /* the CFA is the word at that address, plus RULE_EXTRA * 8 */
+    RULE_SIGNAL, /* sp, return address and frame pointer are saved at offsets from the base */
+    RULE_PAGE,   /* no rule: the search goes on in page RULE_CFA */
+};
+
+enum rule_fp {
+    FP_SAME,
+    FP_AT_CFA,
+    FP_AT_FP,
+    FP_LOST
+};
+
+/* Any other base is a slot of pt_regs, and serves the innermost frame only. */
+enum rule_base {
+    BASE_GOROUTINE = 61,
+    BASE_FP,
+    BASE_SP
+};
+
+#define RULE_KIND(rule) ((rule)&7)
+#define RULE_INTERRUPTED (1 << 3) /* the caller's address is exact, not a return address */
+#define RULE_FP_SHIFT 4
+#define RULE_FP(rule) ((rule) >> RULE_FP_SHIFT & 3)
+#define RULE_LINK (1 << 6)    /* the return address is still in the link register */
+#define RULE_GUESSED (1 << 7) /* no unwind information: this follows the frame pointer */
+#define RULE_BASE_SHIFT 8
+#define RULE_BASE(rule) ((rule) >> RULE_BASE_SHIFT & 63)
+#define RULE_EXTRA_SHIFT 14
+#define RULE_EXTRA(rule) ((rule) >> RULE_EXTRA_SHIFT & 3)
+#define RULE_RETURN_SHIFT 16 /* 12 bits, signed, in words */
+#define RULE_RETURN_AT(rule) (((__s64)((rule) << 36) >> 52) * 8)
+#define RULE_SAVED_FP_SHIFT 28 /* the same */
+#define RULE_FP_AT(rule) (((__s64)((rule) << 24) >> 52) * 8)
+#define RULE_CFA_SHIFT 40 /* 24 bits, signed, in bytes */
+#define RULE_CFA(rule) ((__s64)(rule) >> RULE_CFA_SHIFT)
+
+/* How far above sp a frame pointer may lie and still be believed. */
+#define MAX_GUESSED_FRAME (1 << 20)
+
+/* A table is a tree of pages, at most TABLE_LEVELS deep, whose root is page 0. Row i covers the
+ * file offsets from start[i] up to the next row's. Unused rows start at 0xffffffff; the first row
+ * of the root starts at 0. A page with its key and the kernel's own fields fits 4096 bytes. */
+#define PAGE_ROWS 336
+#define TABLE_LEVELS 3
+
+struct table_page {
+    __u32 start[PAGE_ROWS];
+    __u64 rule[PAGE_ROWS];
+};
+
+struct page_key {
+    __u32 object, page;
+};
+
+/* ---- Records ---- */
+
+enum record_type {
+    RECORD_HIT,
+    RECORD_STACK_PAGE,
+    RECORD_CGROUP
+};
+
+enum user_stack {
+    USER_NONE,
+    USER_COMPLETE,
+    USER_MAX_STACK,
+    USER_COPIED, /* in place of frames: a struct copy_head, after the pages of the stack */
+    USER_IN_EXEC,
+};
+
+enum hit_flags {
+    HIT_UNDECIDED = 1, /* user space has yet to say whether the cgroup is selected; not counted */
+    HIT_INTERRUPT = 2, /* the current task has nothing to do with it */
+};
+
+/* What makes two hits the same for `count`, together with the words that follow: the values, the
+ * kernel frames and the user frames. */
+struct hit_key {
+    __u32 site;
+    __u32 pid; /* only where the words mean something within that process alone */
+    __u64 cgroup;
+    char comm[16];
+    __u64 link; /* the kernel's link register, where there is one */
+    __u16 kernel_words, user_words;
+    __u8 user; /* enum user_stack */
+    __u8 flags;
+    __u16 value_words;
+};
+
+struct hit_head {
+    __u32 type;
+    __u32 copy; /* tells its stack pages from others' */
+    __u64 time;
+    __u32 pid, tid;
+    __u32 cpu, unused;
+    struct hit_key key;
+};
+
+#define MAX_TRAMPOLINES 64
+
+struct copy_head {
+    __u64 registers[REGISTER_SLOTS];
+    __u64 goroutine_sp; /* where the goroutine stopped, if the thread is on Go's system stack */
+    __u64 trampoline;   /* what return probes put in the place of return addresses */
+    __u64 trampoline_count;
+    struct {
+        __u64 sp, address; /* sp on entry to the function, and its true return address */
+    } returns[MAX_TRAMPOLINES];
+};
+
+#define STACK_PAGE 4096
+
+struct stack_page {
+    __u32 type;
+    __u32 copy;
+    __u64 address;
+    __u8 bytes[STACK_PAGE];
+};
+
+#define CGROUP_DEPTH 16
+
+/* Sent before the first hit of a cgroup: it and its ancestors, innermost first. */
+struct cgroup_record {
+    __u32 type;
+    __u32 depth;
+    __u32 pid, unused;
+    struct {
+        __u64 id;
+        char name[160];
+    } levels[CGROUP_DEPTH];
+};
+
+enum cgroup_verdict {
+    CGROUP_UNDECIDED,
+    CGROUP_SELECTED,
+    CGROUP_REJECTED
+};
+
+/* `count` appends these to an arena and never moves them. */
+struct tally_head {
+    __u64 count;
+    __u64 size; /* in bytes, with this head; 0 until it is whole */
+    struct hit_key key;
+};
+
+/* ---- Control and accounting ---- */
+
+struct probe_counters {
+    __u64 fired; /* every trap, whatever became of it */
+    __u64 hits, lost, skipped, missed;
+    __u64 timed, timed_ns; /* a sample of the firings, and what the program took for them */
+};
+
+enum process_verdict {
+    PROCESS_SELECTED = 1,
+    PROCESS_EXCLUDED
+};
+
+#define FENTRY_PROGRAMS 4
+
+/* Fixed at load time. */
+struct settings {
+    __u8 by_process, follow_forks, by_comm, by_cgroup, by_net, has_exclusions;
+    __u8 user_stack, kernel_stack, walk_in_bpf, counting, timing;
+    __u8 has_preempt_delta;
+    __s32 cgroup_subsystem; /* -1 for the unified hierarchy */
+    __u32 max_stack;
+    __u32 cpus, scratch_slots;
+    __u32 tracer_pid; /* in the initial namespace */
+    __u32 pid_level, pid_namespace;
+    __u32 netns;
+    __u32 filter_length;
+    __u32 saved_size;
+    __u32 arena_size, wake_bytes;
+    __u32 fentry_sites[FENTRY_PROGRAMS];
+    __s64 preempt_delta; /* from a CPU's run queue to its preempt count */
+    __u64 max_hits;
+    __u64 rate_interval; /* nanoseconds between stacks under --max-rate */
+    char comm[16];
+};
+
+/* Mapped into user space. */
+struct control {
+    __u32 running;
+    __u32 reader_asleep;
+    __u64 apart[7]; /* keeps what every hit reads from what some write */
+    __u64 hits_taken;
+    __u64 rate_clock;
+    __u64 arena_used;
+    __u64 copies;
+    __u64 untracked; /* children that found no room among the selected */
+};
+
+/* The answer of the program that describes the calling process and one of its mappings. */
+struct identity {
+    struct file_key key;
+    __u64 inode_number;
+    __u32 device, generation;
+    __u32 pid, pid_level, pid_namespace, found;
+};
+
+_Static_assert(sizeof(struct op) == 16, "op");
+_Static_assert(sizeof(struct flow) == 72, "flow");
+_Static_assert(sizeof(struct hit_key) == 48, "hit_key");
+_Static_assert(sizeof(struct hit_head) == 80, "hit_head");
+_Static_assert(sizeof(struct tally_head) == 64, "tally_head");
+_Static_assert(sizeof(struct table_page) == 4032, "table_page");

@@ -1,0 +1,352 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "abi.h"
+#include "base/parse.h"
+#include "base/suggest.h"
+#include "object/debug_search.h"
+
+#define FOR(command) (1U << COMMAND_##command)
+#define LIVE (FOR(TRACE) | FOR(COUNT) | FOR(RECORD))
+#define PRINTING (FOR(TRACE) | FOR(COUNT) | FOR(REPORT))
+#define ALL (~0U)
+#define AT(field) offsetof(struct options, field)
+
+#define DEFAULT_MAX_STACK 256
+#define MAX_PROBE_LINES 100000
+
+struct option_rule;
+typedef struct error *option_reader(const struct option_rule *rule, const char *value,
+                                    struct options *options);
+
+struct option_rule {
+    char letter;
+    const char *name, *value, *help;
+    unsigned commands;
+    option_reader *read;
+    size_t field;
+    uint64_t least, most;
+};
+
+static void *field_of(const struct option_rule *rule, struct options *options)
+{
+    return (char *)options + rule->field;
+}
+
+static struct error *read_flag(const struct option_rule *rule, const char *value,
+                               struct options *options)
+{
+    (void)value;
+    *(bool *)field_of(rule, options) = true;
+    return NULL;
+}
+
+static struct error *read_string(const struct option_rule *rule, const char *value,
+                                 struct options *options)
+{
+    const char **field = field_of(rule, options);
+    if (*field && strcmp(*field, value) != 0)
+        return error_usage("is given twice, as '%s' and as '%s'", *field, value);
+    *field = value;
+    return *value ? NULL : error_usage("is empty");
+}
+
+static struct error *read_number(const struct option_rule *rule, const char *value,
+                                 struct options *options)
+{
+    uint64_t *field = field_of(rule, options);
+    if (!parse_number(value, field) || *field < rule->least || *field > rule->most)
+        return error_usage("'%s' is not a number from %ju to %ju", value, (uintmax_t)rule->least,
+                           (uintmax_t)rule->most);
+    return NULL;
+}
+
+static struct error *read_duration(const struct option_rule *rule, const char *value,
+                                   struct options *options)
+{
+    uint64_t *field = field_of(rule, options);
+    if (!parse_duration(value, field) || !*field || *field > INT64_MAX / 2)
+        return error_usage("'%s' is not a duration such as 500ms, 10s or 2m", value);
+    return NULL;
+}
+
+static struct error *read_size(const struct option_rule *rule, const char *value,
+                               struct options *options)
+{
+    if (!parse_size(value, &options->buffer) || options->buffer < rule->least ||
+        options->buffer > rule->most)
+        return error_usage("'%s' is not a size from 4K to 1G", value);
+    return NULL;
+}
+
+static struct error *read_pids(const struct option_rule *rule, const char *value,
+                               struct options *options)
+{
+    (void)rule;
+    SCOPED(heap) char *copy = xstrdup(value);
+    size_t before = options->pids.count;
+    for (char *rest = copy, *word; (word = strtok_r(rest, ", \n", &rest));) {
+        uint64_t pid;
+        if (!parse_number(word, &pid) || !pid || pid > INT32_MAX)
+            return error_usage("'%s' is not a process id; to select by name, use --comm", word);
+        VEC_PUSH(&options->pids, pid);
+    }
+    if (options->pids.count == before)
+        return error_usage("has no process id");
+    numbers_sort_unique(&options->pids);
+    return NULL;
+}
+
+static struct error *read_stack(const struct option_rule *rule, const char *value,
+                                struct options *options)
+{
+    bool both = !strcmp(value, "both");
+    options->user_stack = both || !strcmp(value, "user");
+    options->kernel_stack = both || !strcmp(value, "kernel");
+    if (!options->user_stack && !options->kernel_stack && strcmp(value, "none") != 0)
+        return error_usage("'%s' is not one of %s", value, rule->value);
+    return NULL;
+}
+
+static struct error *read_unwind(const struct option_rule *rule, const char *value,
+                                 struct options *options)
+{
+    options->copy_only = !strcmp(value, "copy");
+    if (!options->copy_only && strcmp(value, "auto") != 0)
+        return error_usage("'%s' is not one of %s", value, rule->value);
+    return NULL;
+}
+
+static struct error *read_budget(const struct option_rule *rule, const char *value,
+                                 struct options *options)
+{
+    (void)rule;
+    char *end;
+    options->budget = strtod(value, &end) / 100;
+    if (strcmp(value, "off") != 0 &&
+        ((*end && strcmp(end, "%") != 0) || !(options->budget > 0 && options->budget <= 1)))
+        return error_usage("'%s' is neither a percentage above 0 and up to 100, nor 'off'", value);
+    return NULL;
+}
+
+/* A comment starts at a '#' that begins a word and is outside quotes. */
+static void cut_comment(char *line)
+{
+    bool quoted = false;
+    for (char *at = line; *at; at++) {
+        if (quoted && *at == '\\' && at[1]) {
+            at++;
+        } else if (*at == '"') {
+            quoted = !quoted;
+        } else if (*at == '#' && !quoted && (at == line || strchr(" \t", at[-1]))) {
+            while (at > line && strchr(" \t", at[-1]))
+                at--;
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+static struct error *read_probe_file(const struct option_rule *rule, const char *value,
+                                     struct options *options)
+{
+    (void)rule;
+    SCOPED(fd)
+    int fd = strcmp(value, "-") != 0 ? open(value, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    if (fd < 0)
+        return error_errno(errno, "cannot open %s", value);
+    SCOPED(line_reader) struct line_reader reader = {.fd = fd};
+    size_t before = options->arguments.count;
+    for (char *line;;) {
+        TRY(error_context(line_reader_next(&reader, &line), "%s", value));
+        if (!line)
+            break;
+        cut_comment(line);
+        if (*line)
+            VEC_PUSH(&options->arguments, xstrdup(line));
+        if (options->arguments.count > MAX_PROBE_LINES)
+            return error_usage("%s has more than %d probes", value, MAX_PROBE_LINES);
+    }
+    return options->arguments.count > before
+               ? NULL
+               : error_usage("%s holds no probe; write one on each line", value);
+}
+
+static struct error *read_debug_option(const struct option_rule *rule, const char *value,
+                                       struct options *options)
+{
+    (void)options;
+    struct stat status;
+    if (!rule->value)
+        debug_options.no_debuginfod = true;
+    else if (stat(value, &status))
+        return error_errno(errno, "cannot use %s", value);
+    else if (rule->letter)
+        debug_options.vmlinux = value;
+    else if (!S_ISDIR(status.st_mode))
+        return error_usage("%s is not a folder", value);
+    else
+        VEC_PUSH(&debug_options.directories, xstrdup(value));
+    return NULL;
+}
+
+/* clang-format off */
+static const struct option_rule rules[] = {
+    {'p', "pid", "PID[,PID]", "these processes, with all their threads",
+     LIVE | FOR(REPORT) | FOR(LIST), read_pids, 0, 0, 0},
+    {0, "comm", "NAME", "processes or threads of this name",
+     LIVE | FOR(REPORT), read_string, AT(comm), 0, 0},
+    {0, "cgroup", "PATH", "this cgroup and those below it",
+     LIVE, read_string, AT(cgroup), 0, 0},
+    {0, "container", "NAME|ID", "this container",
+     LIVE | FOR(REPORT) | FOR(LIST), read_string, AT(container), 0, 0},
+    {0, "probe", "PATTERN", "only the hits of these probes",
+     FOR(REPORT), read_string, AT(probe), 0, 0},
+    {0, "net", "FILTER", "sockets and packets that match a tcpdump filter",
+     LIVE | FOR(LIST), read_string, AT(net), 0, 0},
+    {0, "netns", "NAME|PATH", "sockets and packets of this network namespace",
+     LIVE, read_string, AT(netns), 0, 0},
+    {'d', "duration", "DURATION", "stop after this long, such as 10s",
+     LIVE, read_duration, AT(duration), 0, 0},
+    {'n', "hits", "HITS", "stop after this many hits",
+     LIVE | FOR(REPORT), read_number, AT(max_hits), 1, INT64_MAX},
+    {'x', "object", "FILE", "the program or library of probes that name none",
+     LIVE | FOR(LIST), read_string, AT(object), 0, 0},
+    {'e', "exe", "FILE", "the file whose link-time addresses these are",
+     FOR(SYMBOLIZE), read_string, AT(object), 0, 0},
+    {0, "kernel", NULL, "the running kernel",
+     FOR(SYMBOLIZE) | FOR(DEBUGINFO), read_flag, AT(kernel), 0, 0},
+    {0, "probe-file", "FILE", "read probes from a file, one a line",
+     LIVE, read_probe_file, 0, 0, 0},
+    {0, "max-probes", "N", "allow this many sites (default 4096)",
+     LIVE, read_number, AT(max_probes), 1, 1000000},
+    {0, "dry-run", NULL, "print the sites and attach nothing",
+     LIVE, read_flag, AT(dry_run), 0, 0},
+    {0, "lines", NULL, "show the lines of a place that can be probed",
+     FOR(LIST), read_flag, AT(lines), 0, 0},
+    {0, "vars", NULL, "show the values that a place offers",
+     FOR(LIST), read_flag, AT(vars), 0, 0},
+    {0, "count", NULL, "add up equal stacks, as `count` does",
+     FOR(REPORT), read_flag, AT(count), 0, 0},
+    {0, "stack", "both|user|kernel|none", "which stacks (default both)",
+     LIVE | FOR(REPORT), read_stack, 0, 0, 0},
+    {0, "max-stack", "N", "frames in each stack (default 256)",
+     LIVE | FOR(REPORT), read_number, AT(max_stack), 1, MAX_STACK},
+    {0, "no-inline", NULL, "leave out inlined frames",
+     PRINTING | FOR(SYMBOLIZE), read_flag, AT(no_inline), 0, 0},
+    {0, "addresses", NULL, "show link-time address, run-time address and file offset",
+     PRINTING | FOR(SYMBOLIZE), read_flag, AT(addresses), 0, 0},
+    {0, "unwind", "auto|copy", "copy: unwind every stack in user space",
+     LIVE, read_unwind, 0, 0, 0},
+    {'k', "vmlinux", "VMLINUX", "the kernel's debug file",
+     ALL, read_debug_option, 0, 0, 0},
+    {0, "debug-dir", "DIR", "look here for debug files too; repeatable",
+     ALL, read_debug_option, 0, 0, 0},
+    {0, "no-debuginfod", NULL, "ignore DEBUGINFOD_URLS",
+     ALL, read_debug_option, 0, 0, 0},
+    {0, "budget", "PERCENT|off", "bound the cost (default 5, but off for a command)",
+     LIVE, read_budget, 0, 0, 0},
+    {0, "max-rate", "N", "take at most N stacks a second",
+     LIVE, read_number, AT(max_rate), 1, 1000000000},
+    {0, "buffer", "SIZE", "size of the ring buffer (default 8M)",
+     LIVE, read_size, 0, 4096, 1 << 30},
+    {'f', "format", "FORMAT", "text, json, perf, folded, pprof or flamegraph",
+     PRINTING, read_string, AT(format), 0, 0},
+    {'f', "format", "text|json", "the output format",
+     FOR(SYMBOLIZE), read_string, AT(format), 0, 0},
+    {'o', "output", "FILE", "write results here; - is standard output",
+     LIVE | FOR(REPORT), read_string, AT(output), 0, 0},
+    {'i', "interval", "INTERVAL", "print each interval; on a terminal, a live view",
+     FOR(COUNT), read_duration, AT(interval), 0, 0},
+    {'q', "quiet", NULL, "no progress or hints",
+     ALL, read_flag, AT(quiet), 0, 0},
+    {'v', "verbose", NULL, "say what is being done",
+     ALL, read_flag, AT(verbose), 0, 0},
+    {'h', "help", NULL, "show this help",
+     ALL, read_flag, AT(help), 0, 0},
+};
+/* clang-format on */
+
+static struct error *find_rule(enum command_id command, const char *word,
+                               const struct option_rule **found)
+{
+    bool is_long = word[1] == '-', elsewhere = false;
+    SCOPED(heap) char *typed = xstrndup(word, is_long ? strcspn(word, "=") : 2);
+    SCOPED(suggestions) struct suggestions near = {.wanted = typed};
+    for (const struct option_rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
+        bool named = is_long ? !strcmp(rule->name, typed + 2) : rule->letter == word[1];
+        elsewhere |= named;
+        if (!(rule->commands & 1U << command))
+            continue;
+        if (named) {
+            *found = rule;
+            return NULL;
+        }
+        SCOPED(heap) char *name = xformat("--%s", rule->name);
+        if (is_long)
+            suggestions_offer(&near, name);
+    }
+    if (elsewhere)
+        return error_usage("this command does not take %s", typed);
+    return suggestions_hint(&near, error_usage("unknown option %s", typed));
+}
+
+static struct error *read_option(enum command_id command, char ***arguments,
+                                 struct options *options)
+{
+    const char *word = **arguments;
+    const struct option_rule *rule = NULL;
+    TRY(find_rule(command, word, &rule));
+    int length = word[1] == '-' ? (int)strcspn(word, "=") : 2;
+    const char *value = word[length] ? word + length + (word[1] == '-') : NULL;
+    if (!rule->value && value)
+        return error_usage("%.*s takes no value", length, word);
+    if (rule->value && !value && !(value = *++*arguments))
+        return error_usage("%s needs a value: %s", word, rule->value);
+    return error_context(rule->read(rule, value, options), "%.*s", length, word);
+}
+
+struct error *options_parse(enum command_id command, char **arguments, struct options *options)
+{
+    *options = (struct options){.user_stack = true,
+                                .kernel_stack = true,
+                                .budget = -1,
+                                .max_stack = command == COMMAND_REPORT ? 0 : DEFAULT_MAX_STACK};
+    for (bool plain = false; *arguments; arguments++) {
+        if (!plain && !strcmp(*arguments, "--")) {
+            plain = true;
+            if (!(LIVE & 1U << command))
+                continue;
+            options->command = arguments + 1;
+            return *options->command ? NULL : error_usage("no command follows --");
+        }
+        if (!plain && **arguments == '-' && (*arguments)[1])
+            TRY(read_option(command, &arguments, options));
+        else
+            VEC_PUSH(&options->arguments, xstrdup(*arguments));
+    }
+    return NULL;
+}
+
+void options_guard(struct options *options)
+{
+    strings_guard(&options->arguments);
+    VEC_FREE(&options->pids);
+}
+
+void options_print_help(enum command_id command)
+{
+    for (const struct option_rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
+        if (!(rule->commands & 1U << command))
+            continue;
+        SCOPED(heap)
+        char *left =
+            xformat("%s--%s %s", rule->letter ? (char[]){'-', rule->letter, ',', ' ', 0} : "    ",
+                    rule->name, rule->value ?: "");
+        printf("  %-34s %s\n", left, rule->help);
+    }
+}

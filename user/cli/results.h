@@ -1,0 +1,16 @@
+/* What the commands that yield events share: where results go, and the closing summary. */
+#pragma once
+
+#include "cli/options.h"
+#include "event/event.h"
+
+/* Checks -f, -i and the like against each other. Touches no file. */
+MUST_CHECK struct error *results_check(const struct options *options, bool counting);
+/* The sink of -f and -o. `counting` adds up equal stacks, as `count` does. An error of a sink whose
+ * code is EPIPE means that the reader has gone. */
+MUST_CHECK struct error *results_open(const struct options *options, bool counting,
+                                      struct sink **sink);
+/* The sink of `record`. */
+MUST_CHECK struct error *results_open_recording(const struct options *options, struct sink **sink);
+/* To standard error. Under -q, only if something was lost, skipped, missed or throttled. */
+void results_print_summary(const struct summary *summary);

@@ -1,0 +1,55 @@
+/* The one event type. Live capture and recordings yield it, and every output takes it. */
+#pragma once
+
+#include "event/stack.h"
+
+/* Each is NULL if unknown; outside a container all are. */
+struct container_label {
+    const char *id, *name, *pod;
+};
+
+/* Borrows everything that it points to: a sink holds or copies what it keeps. */
+struct event {
+    uint64_t count; /* how many hits it stands for; with a time, 1 */
+    uint64_t time;  /* Unix time in nanoseconds; 0 for hits that were counted together */
+    const char *probe;
+    uint32_t pid, tid; /* 0 if no process is to blame, or the tracer cannot see it */
+    uint32_t cpu;
+    const char *comm; /* "" in an interrupt */
+    struct container_label container;
+    struct span values;          /* see event/value.h */
+    struct stack *kernel, *user; /* NULL if there is none, or it was not asked for */
+};
+
+struct throttled_probe {
+    const char *probe;
+    double armed_share; /* of the time, from 0 to 1 */
+};
+
+/* hits = delivered + lost + skipped */
+struct summary {
+    uint64_t hits, delivered, lost, skipped, missed;
+    uint64_t unwound_in_bpf, unwound_from_copy;
+    /* With a budget that throttled any probe, every probe; else none. Borrowed. */
+    const struct throttled_probe *probes;
+    size_t probe_count;
+};
+
+/* Where events go: an output format or a recording. For one thread. */
+struct sink {
+    struct error *(*add)(struct sink *sink, const struct event *event);
+    /* Called several times a second, and whenever the source is about to wait. Writes out what
+     * should not sit in a buffer. `so_far` is NULL if the source does not know. */
+    struct error *(*flush)(struct sink *sink, const struct summary *so_far);
+    /* For `count -i`: prints what was added since the last call, and forgets it. May be NULL. */
+    struct error *(*interval)(struct sink *sink);
+    struct error *(*finish)(struct sink *sink, const struct summary *summary);
+    void (*destroy)(struct sink *sink);
+};
+
+static inline void sink_destroy(struct sink *sink)
+{
+    sink->destroy(sink);
+}
+
+DEFINE_GUARD(sink, struct sink *, sink_destroy)

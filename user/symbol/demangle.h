@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stdbool.h>
+
+/* The C++ or Rust name that a symbol stands for, or NULL if it is not mangled or would take too
+ * long. A suffix such as ".cold" is kept. The caller frees it. */
+char *demangle(const char *symbol, bool with_parameters);

@@ -1,0 +1,36 @@
+/* The running kernel and its modules. This is the one place where run-time addresses and link-time
+ * addresses meet. Any thread may call these.
+ */
+#pragma once
+
+#include "object/object.h"
+
+struct kernel;
+
+/* Reads the release and the build-id. kallsyms is read when first needed. */
+RETURNS_NONNULL struct kernel *kernel_open(void);
+void kernel_close(struct kernel *kernel);
+DEFINE_GUARD(kernel, struct kernel *, kernel_close)
+
+/* The kernel's own object, with its slide and the names from kallsyms. Borrowed. */
+RETURNS_NONNULL struct object *kernel_object(struct kernel *kernel);
+/* Whether kptr_restrict, or a lack of CAP_SYSLOG, hides every address. Names are still listed. */
+bool kernel_hides_addresses(struct kernel *kernel);
+
+/* Appends an object for each section of each loaded module, code and data. Each has the names from
+ * kallsyms; `slide` is the section's run-time address. */
+void kernel_modules(struct kernel *kernel, struct objects *sections);
+
+struct kernel_place {
+    struct object *object; /* held for the caller; NULL if nothing is known to be there */
+    uint64_t address;      /* a frame's address in that object */
+    char symbol[128];      /* from kallsyms; "" if there is none */
+};
+
+/* Notices modules and BPF programs that came or went since the last call. */
+struct kernel_place kernel_locate(struct kernel *kernel, uint64_t runtime_address);
+
+static inline uint64_t kernel_runtime_address(const struct object *object, uint64_t frame_address)
+{
+    return frame_address + object->slide;
+}

@@ -1,0 +1,54 @@
+/* Indexes over an object's DWARF. libdw parses; these find. Each is built when first needed, and
+ * everything lasts as long as the image.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "base/vec.h"
+
+struct units;
+struct unit;
+
+size_t units_count(struct units *units);
+struct unit *units_get(struct units *units, size_t index);
+/* The unit whose code holds the address, or NULL. */
+struct unit *units_at(struct units *units, uint64_t address);
+Dwarf *units_dwarf(struct units *units);
+
+/* The unit's root DIE; that of its .dwo file if it is split and the file is there. */
+Dwarf_Die *unit_root(struct unit *unit);
+
+struct line_row {
+    uint64_t address;
+    uint32_t line;
+    uint32_t file : 30;
+    uint32_t is_statement : 1;
+    uint32_t ends_sequence : 1;
+};
+
+struct line_table {
+    VEC(struct line_row) rows; /* by address; rows of one address keep their order */
+    struct strings files; /* normalized paths, by the index that rows and DW_AT_call_file use */
+};
+
+/* Empty if the unit has none. */
+const struct line_table *unit_lines(struct unit *unit);
+/* The same with `files` filled in and perhaps no rows, which is much cheaper. */
+const struct line_table *unit_files(struct unit *unit);
+const struct line_row *line_table_at(const struct line_table *table, uint64_t address);
+
+#define MAX_INLINE_DEPTH 128
+
+/* The subprogram that holds the address and then each inlined subroutine in it, outermost first.
+ * Returns how many. */
+size_t unit_functions_at(struct unit *unit, uint64_t address,
+                         Dwarf_Die functions[MAX_INLINE_DEPTH]);
+
+/* The linkage name if there is one, else the plain name, following origins; or NULL. */
+const char *die_symbol_name(Dwarf_Die *die);
+
+/* Runs the body for each child of a DIE. */
+#define CHILD_DIES(child, parent)                                                      \
+    for (Dwarf_Die child, *more_ = dwarf_child(parent, &child) ? NULL : &child; more_; \
+         more_ = dwarf_siblingof(&child, &child) ? NULL : &child)

@@ -1,0 +1,32 @@
+/* Unwinds a thread from its registers and a copy of its stack. This half of the unwinder knows
+ * every rule; where BPF gets through a stack, both give the same frames. For one thread.
+ */
+#pragma once
+
+#include "abi.h"
+#include "event/stack.h"
+
+enum code_kind {
+    CODE_NONE,       /* nothing executable is mapped there */
+    CODE_FILE,       /* an ELF file or the vDSO */
+    CODE_GENERATED,  /* a JIT's, which is taken to keep frame pointers */
+    CODE_UNREADABLE, /* a file that could not be opened; `address` is an offset in it */
+};
+
+struct code_place {
+    enum code_kind kind;
+    struct object *object; /* borrowed */
+    uint64_t address;      /* as a frame has it */
+};
+
+struct walk_source {
+    const struct arch *arch;
+    const struct copy_head *head;
+    /* Copies from the thread's stack; false if those bytes were not captured. */
+    bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    struct code_place (*locate)(void *context, uint64_t address);
+    void *context;
+};
+
+/* Appends at most `limit` frames, whose objects it does not hold. */
+enum stack_end walk_stack(const struct walk_source *source, size_t limit, struct frames *frames);
