@@ -21,3 +21,22 @@ MUST_CHECK struct error *cgroup_find(const char *path, struct cgroup_choice *cho
                                      struct numbers *pids);
 /* The id of a process's cgroup, or 0. */
 uint64_t cgroup_of_process(int subsystem, uint32_t pid);
+
+/* The name of a version 1 controller, or NULL for the unified hierarchy. */
+const char *cgroup_subsystem_name(int subsystem);
+
+struct cgroup_visit {
+    int directory;
+    const struct strings *names; /* the parts of its path, outermost first */
+};
+
+/* Returns whether to go on to the cgroups below. */
+typedef bool cgroup_visitor(const struct cgroup_visit *cgroup, void *context);
+
+/* Visits as much of a hierarchy as can be seen from here, parents first. False if it is not
+ * mounted. */
+bool cgroup_walk(int subsystem, cgroup_visitor *visit, void *context);
+/* Appends the processes in and below a cgroup, except those outside stacktap's PID namespace. */
+void cgroup_add_processes(int directory, struct numbers *pids);
+/* Whether paths in /proc/PID/cgroup start somewhere below the true root. */
+bool cgroup_in_namespace(void);

@@ -20,8 +20,10 @@ struct container *container_hold(struct container *container);
 void container_release(struct container *container);
 DEFINE_GUARD(container, struct container *, container_release)
 
-/* By name, by a glob of names, or by the start of the id. */
+/* By name or POD/NAME, by a glob of those, or by the start of the id. */
 bool container_matches(const struct container *container, const char *wanted);
 /* Appends the processes of the running containers that match. It is an error, which lists the
  * containers that exist, if none does, unless `wanted` is a glob. */
 MUST_CHECK struct error *container_processes(const char *wanted, struct numbers *pids);
+/* How many are running. */
+size_t container_count(void);

@@ -1,0 +1,13 @@
+/* Where the host's files are when stacktap itself runs in a container. */
+#pragma once
+
+#include <stddef.h>
+
+struct host_roots {
+    int fds[3]; /* for file_open and its kin; open for good */
+    size_t count;
+};
+
+/* The distinct ones of stacktap's own root, that of process 1, and /host. If STACKTAP_HOST_ROOT
+ * names a directory, that one alone. */
+const struct host_roots *host_roots(void);
