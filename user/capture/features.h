@@ -1,0 +1,49 @@
+/* What this kernel lets stacktap do, found by trying and not from its version. Each trial is made
+ * when first needed and remembered. None places a probe anywhere. Any thread may ask.
+ *
+ * STACKTAP_FEATURES=-loops,-fentry turns features off by name, to test the paths around them.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum feature {
+    FEATURE_LOOPS, /* programs with bpf_loop callbacks load */
+    FEATURE_KPROBES,
+    FEATURE_UPROBES,
+    FEATURE_KPROBE_MULTI,
+    FEATURE_UPROBE_MULTI, /* with a pid filter that covers all threads */
+    FEATURE_FENTRY,
+    FEATURE_TRACEFS, /* uprobes can be defined in it */
+    FEATURE_WATCHPOINTS,
+    FEATURE_TRACEPOINTS,
+    FEATURE_COUNT
+};
+
+bool feature_present(enum feature feature);
+/* The error says what is missing, why, and how to mend it. */
+MUST_CHECK struct error *feature_require(enum feature feature);
+/* As in STACKTAP_FEATURES. */
+const char *feature_name(enum feature feature);
+
+/* Whether stacktap's programs can be loaded at all. Also checks STACKTAP_FEATURES. */
+MUST_CHECK struct error *features_require_bpf(void);
+/* The parts of that. */
+MUST_CHECK struct error *features_require_btf(void);
+MUST_CHECK struct error *features_require_privilege(void);
+MUST_CHECK struct error *features_require_no_lockdown(void);
+
+/* Whether stacktap has a CAP_* in the initial user namespace, where it counts. */
+bool has_capability(int capability);
+
+/* What libbpf 1.1 and its kernel headers lack for uprobe_multi links. */
+#define ATTACH_UPROBE_MULTI 48
+#define UPROBE_MULTI_RETURN 1U
+
+struct uprobe_multi_attr {
+    uint32_t program_fd, target_fd, attach_type, link_flags;
+    uint64_t path, offsets, semaphores, cookies;
+    uint32_t count, flags, pid, unused;
+};
