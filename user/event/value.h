@@ -40,3 +40,25 @@ void value_append(struct text *values, const char *key, enum value_kind kind, ui
                   const void *bytes, size_t size);
 /* False at the end, or if the bytes are corrupt, which sets values->failed. */
 bool value_next(struct cursor *values, struct value *value);
+/* The first value with that key. */
+bool value_find(struct span values, const char *key, struct value *value);
+/* Whether foreign bytes are well formed and not nested too deep to print. */
+bool values_are_valid(struct span values);
+
+static inline bool value_has_key(const struct value *value, const char *key)
+{
+    return value->key.size == strlen(key) && !memcmp(value->key.data, key, value->key.size);
+}
+
+static inline bool value_is_group(const struct value *value)
+{
+    return value->kind == KIND_GROUP || value->kind == KIND_SOCKET || value->kind == KIND_PACKET ||
+           value->kind == KIND_LIST;
+}
+
+static inline double value_double(const struct value *value)
+{
+    double number;
+    memcpy(&number, &value->number, sizeof(number));
+    return number;
+}

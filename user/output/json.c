@@ -1,0 +1,236 @@
+/* JSON, one object a line. */
+#include <math.h>
+
+#include "base/escape.h"
+#include "event/value.h"
+#include "output/format.h"
+
+/* Nothing else ends in a bracket, so this tells whether an item is the first of its kind. */
+static void separate(struct text *out)
+{
+    char last = out->length ? out->data[out->length - 1] : '\0';
+    if (last != '{' && last != '[')
+        text_add_char(out, ',');
+}
+
+static void add_key(struct text *out, const char *key)
+{
+    separate(out);
+    text_add_char(out, '"');
+    text_add(out, key);
+    text_add(out, "\":");
+}
+
+static void add_string(struct text *out, const char *key, const char *string)
+{
+    if (!string || !*string)
+        return;
+    add_key(out, key);
+    escape_json(out, string, strlen(string));
+}
+
+static void add_number(struct text *out, const char *key, uint64_t number)
+{
+    add_key(out, key);
+    text_add_decimal(out, number);
+}
+
+static void add_address(struct text *out, const char *key, uint64_t address)
+{
+    add_key(out, key);
+    text_add_char(out, '"');
+    text_add_address(out, address);
+    text_add_char(out, '"');
+}
+
+static void add_bytes(struct text *out, struct span bytes)
+{
+    escape_json(out, (const char *)bytes.data, bytes.size);
+}
+
+static void add_quoted_text(struct text *out, const struct value *value)
+{
+    text_add_char(out, '"');
+    value_add_text(out, value);
+    text_add_char(out, '"');
+}
+
+static void add_values(struct text *out, struct span values, bool list);
+
+static void add_value(struct text *out, const struct value *value)
+{
+    switch (value->kind) {
+    case KIND_UNSIGNED:
+    case KIND_DURATION:
+    case KIND_BUCKET:
+        text_add_decimal(out, value->number);
+        break;
+    case KIND_SIGNED:
+    case KIND_ERRNO:
+        value_add_text(out, &(struct value){.kind = KIND_SIGNED, .number = value->number});
+        break;
+    case KIND_HEX:
+        add_quoted_text(out, value);
+        break;
+    case KIND_BOOLEAN:
+        value_add_text(out, value);
+        break;
+    case KIND_FLOAT:
+        (isfinite(value_double(value)) ? value_add_text : add_quoted_text)(out, value);
+        break;
+    case KIND_STRING:
+    case KIND_WORD:
+        add_bytes(out, value->bytes);
+        if (value->kind == KIND_STRING && value->number) {
+            out->length--;
+            text_add(out, "...\"");
+        }
+        break;
+    case KIND_MISSING:
+        text_add(out, "{\"missing\":");
+        add_bytes(out, value->bytes);
+        text_add_char(out, '}');
+        break;
+    default:
+        add_values(out, value->bytes, value->kind == KIND_LIST);
+    }
+}
+
+static void add_values(struct text *out, struct span values, bool list)
+{
+    text_add_char(out, list ? '[' : '{');
+    struct cursor cursor = cursor_over(values, false);
+    for (struct value value; value_next(&cursor, &value);) {
+        separate(out);
+        if (!list) {
+            add_bytes(out, value.key);
+            text_add_char(out, ':');
+        }
+        add_value(out, &value);
+    }
+    text_add_char(out, list ? ']' : '}');
+}
+
+static void add_line(struct text *out, const struct line *line)
+{
+    const struct frame *frame = line->frame;
+    separate(out);
+    text_add_char(out, '{');
+    add_string(out, "function", line->source.function);
+    add_key(out, "inlined");
+    text_add(out, line->inlined ? "true" : "false");
+    add_string(out, "file", line->source.file);
+    if (line->source.line)
+        add_number(out, "line", line->source.line);
+    if (line_has_offset(line))
+        add_number(out, "offset", line->naming->offset);
+    if (frame->object) {
+        add_string(out, "object", frame->object->path);
+        add_string(out, "build_id", frame->object->build_id.hex);
+    }
+    add_address(out, "address", line->address);
+    if (frame->runtime_address)
+        add_address(out, "runtime_address", frame->runtime_address);
+    if (line->naming && line->naming->has_file_offset)
+        add_address(out, "file_offset", line->naming->file_offset);
+    if (frame->guessed)
+        text_add(out, ",\"frame_pointer\":true");
+    text_add_char(out, '}');
+}
+
+static void add_stack(struct text *out, const struct view *view, const struct stack *stack,
+                      bool kernel)
+{
+    if (!stack)
+        return;
+    SCOPED(vec) struct lines lines = {0};
+    lines_of_stack(&lines, stack, kernel, view);
+    text_printf(out, ",\"%s\":{\"end\":\"%s\",\"frames\":[", kernel ? "kernel" : "user",
+                stack_end_name(stack->end));
+    VEC_EACH(line, &lines)
+        add_line(out, line);
+    text_add(out, "]}");
+}
+
+static void add_stacks(const struct view *view, const struct event *event, struct text *out)
+{
+    add_stack(out, view, event->kernel, true);
+    add_stack(out, view, event->user, false);
+}
+
+static void add_container_and_values(struct text *out, const struct event *event)
+{
+    if (event_has_container(event)) {
+        text_add(out, ",\"container\":{");
+        add_string(out, "id", event->container.id);
+        add_string(out, "name", event->container.name);
+        add_string(out, "pod", event->container.pod);
+        text_add_char(out, '}');
+    }
+    if (event->values.size) {
+        add_key(out, "values");
+        add_values(out, event->values, false);
+    }
+}
+
+static void print_hit(struct printer *printer, const struct event *event)
+{
+    struct text *out = printer->out;
+    text_add(out, "{\"type\":\"hit\"");
+    add_number(out, "time_ns", event->time);
+    add_string(out, "probe", event->probe);
+    if (event->pid)
+        add_number(out, "pid", event->pid);
+    if (event->tid)
+        add_number(out, "tid", event->tid);
+    add_string(out, "comm", event->comm);
+    add_number(out, "cpu", event->cpu);
+    add_container_and_values(out, event);
+    print_stacks(printer, event, add_stacks);
+    text_add(out, "}\n");
+}
+
+static void print_counts(struct printer *printer, const struct counts *counts)
+{
+    struct text *out = printer->out;
+    for (size_t i = 0; i < counts->rows.count && outfile_spill(printer->file); i++) {
+        const struct event *row = counts->rows.items[i];
+        text_add(out, "{\"type\":\"stack\"");
+        add_number(out, "count", row->count);
+        if (counts->time)
+            add_number(out, "time_ns", counts->time);
+        add_string(out, "probe", row->probe);
+        add_string(out, "comm", row->comm);
+        add_container_and_values(out, row);
+        add_stacks(&printer->view, row, out);
+        text_add(out, "}\n");
+    }
+}
+
+static void print_summary(struct printer *printer, const struct summary *summary)
+{
+    struct text *out = printer->out;
+    text_add(out, "{\"type\":\"summary\"");
+    add_number(out, "hits", summary->hits);
+    add_number(out, "delivered", summary->delivered);
+    add_number(out, "lost", summary->lost);
+    add_number(out, "skipped", summary->skipped);
+    add_number(out, "missed", summary->missed);
+    add_number(out, "unwound_in_bpf", summary->unwound_in_bpf);
+    add_number(out, "unwound_from_copy", summary->unwound_from_copy);
+    if (summary->probe_count) {
+        text_add(out, ",\"probes\":[");
+        for (size_t i = 0; i < summary->probe_count; i++) {
+            separate(out);
+            text_add_char(out, '{');
+            add_string(out, "probe", summary->probes[i].probe);
+            add_key(out, "armed_share");
+            text_printf(out, "%.6g}", summary->probes[i].armed_share);
+        }
+        text_add_char(out, ']');
+    }
+    text_add(out, "}\n");
+}
+
+const struct format json_format = {
+    .name = "json", .hit = print_hit, .counts = print_counts, .summary = print_summary};

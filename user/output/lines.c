@@ -1,0 +1,43 @@
+#include "base/escape.h"
+#include "base/file.h"
+#include "output/format.h"
+
+void lines_of_frame(struct lines *lines, const struct frame *frame, bool kernel,
+                    const struct view *view)
+{
+    struct line line = {.frame = frame, .address = frame->address, .kernel = kernel};
+    if (!frame->object) {
+        VEC_PUSH(lines, line);
+        return;
+    }
+    line.naming = image_name(image_of(frame->object), frame->address, frame->exact);
+    line.address = line.naming->address;
+    size_t count = line.naming->count;
+    for (size_t i = view->no_inline ? count - 1 : 0; i < count; i++) {
+        line.source = line.naming->frames[i];
+        line.inlined = i + 1 < count;
+        VEC_PUSH(lines, line);
+    }
+}
+
+void lines_of_stack(struct lines *lines, const struct stack *stack, bool kernel,
+                    const struct view *view)
+{
+    for (size_t i = 0; stack && i < stack->count; i++)
+        lines_of_frame(lines, &stack->frames[i], kernel, view);
+}
+
+void line_add_name(struct text *out, const struct line *line, const char *also)
+{
+    const char *name = line->source.function;
+    if (name) {
+        escape_plain(out, name, strlen(name), also);
+        return;
+    }
+    if (line->frame->object) {
+        name = path_base(line->frame->object->path);
+        escape_plain(out, name, strlen(name), also);
+        text_add_char(out, '+');
+    }
+    text_add_address(out, line->address);
+}

@@ -1,0 +1,126 @@
+/* The live view of `count -i` on a terminal: the stacks of the last interval that fit the screen.
+ * Each redraw leaves the terminal in its usual modes, so being stopped or killed does it no harm.
+ */
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "output/format.h"
+
+#define HOME "\033[H"
+#define CLEAR_LINE "\033[2K"
+#define CLEAR_BELOW "\033[J"
+#define NO_WRAP "\033[?7l"
+#define WRAP "\033[?7h"
+
+#define DEFAULT_HEIGHT 24
+#define LEAST_FRAME_LINES 6
+
+struct live {
+    struct sink sink;
+    struct sink *totals; /* owns the file */
+    struct printer printer;
+    struct tally recent;
+    uint64_t since, hits, dropped;
+    bool drawn;
+};
+
+static struct error *add(struct sink *sink, const struct event *event)
+{
+    struct live *live = (struct live *)sink;
+    live->hits += event->count;
+    tally_add(&live->recent, event);
+    return live->totals->add(live->totals, event);
+}
+
+static struct error *flush(struct sink *sink, const struct summary *so_far)
+{
+    if (so_far)
+        ((struct live *)sink)->dropped = so_far->lost + so_far->skipped + so_far->missed;
+    return NULL;
+}
+
+/* Draws at most `limit` lines, and returns how many. */
+static size_t draw_lines(struct text *out, const char *lines, size_t limit)
+{
+    size_t drawn = 0;
+    for (const char *end; drawn < limit && (end = strchr(lines, '\n')); drawn++, lines = end + 1) {
+        text_add(out, CLEAR_LINE);
+        if (drawn + 1 == limit && end[1])
+            text_add(out, "    ...\n");
+        else
+            text_append(out, lines, (size_t)(end + 1 - lines));
+    }
+    return drawn;
+}
+
+static void draw_rows(struct live *live, size_t room, double seconds)
+{
+    const struct view *view = &live->printer.view;
+    SCOPED(vec) struct rows rows = {0};
+    tally_rows(&live->recent, &rows);
+    for (size_t i = 0; i < rows.count && room >= 2; i++) {
+        const struct event *row = rows.items[i];
+        SCOPED(text) struct text lines = {0};
+        text_printf(&lines, "%.0f/s (%.1f%%) ", (double)row->count / seconds,
+                    100 * (double)row->count / (double)live->recent.total);
+        text_add_row_title(&lines, view, row);
+        text_add_stacks(view, row, &lines);
+        size_t share = room / (rows.count - i);
+        share = share > LEAST_FRAME_LINES ? share : LEAST_FRAME_LINES + 1;
+        room -= draw_lines(live->printer.out, text_string(&lines), share < room ? share : room);
+    }
+}
+
+static struct error *interval(struct sink *sink)
+{
+    struct live *live = (struct live *)sink;
+    struct text *out = live->printer.out;
+    struct winsize size = {0};
+    ioctl(live->printer.file->fd, TIOCGWINSZ, &size);
+    size_t height = size.ws_row ?: DEFAULT_HEIGHT;
+    uint64_t now = clock_now();
+    double seconds = (double)(now - live->since + 1) / (double)SECOND;
+    live->since = now;
+
+    /* Scroll what is on the screen into the history, so as not to draw over it. */
+    for (size_t i = 0; !live->drawn && i < height; i++)
+        text_add_char(out, '\n');
+    live->drawn = true;
+    text_printf(out, HOME NO_WRAP CLEAR_LINE "%s  %.0f hits/s in %zu stacks; %" PRIu64 " in all",
+                text_clock(&live->printer, clock_read(CLOCK_REALTIME)),
+                (double)live->recent.total / seconds, live->recent.rows.count, live->hits);
+    if (live->dropped)
+        text_printf(out, "; %" PRIu64 " lost, skipped or missed", live->dropped);
+    text_add(out, "\n" CLEAR_LINE "\n");
+    draw_rows(live, height > 3 ? height - 3 : 0, seconds);
+    text_add(out, CLEAR_BELOW WRAP);
+    tally_guard(&live->recent);
+    return outfile_flush(live->printer.file);
+}
+
+static struct error *finish(struct sink *sink, const struct summary *summary)
+{
+    struct live *live = (struct live *)sink;
+    if (live->drawn)
+        text_add(live->printer.out, HOME CLEAR_BELOW);
+    return live->totals->finish(live->totals, summary);
+}
+
+static void destroy(struct sink *sink)
+{
+    struct live *live = (struct live *)sink;
+    tally_guard(&live->recent);
+    sink_destroy(live->totals);
+    free(live);
+}
+
+struct sink *output_open_live(struct outfile *file, struct view view)
+{
+    struct live *live = NEW(struct live);
+    live->sink = (struct sink){add, flush, interval, finish, destroy};
+    live->totals = output_open(&text_format, file, view, true);
+    live->printer = (struct printer){.file = file, .out = &file->buffer, .view = view};
+    live->since = clock_now();
+    return &live->sink;
+}

@@ -1,0 +1,32 @@
+/* The output formats, each as a sink. */
+#pragma once
+
+#include "event/event.h"
+#include "event/outfile.h"
+
+struct view {
+    bool no_inline, addresses, colour;
+};
+
+struct printer;
+struct counts;
+
+struct format {
+    const char *name;
+    bool binary;
+    bool one_document; /* so it cannot print intervals */
+    /* NULL if the format can only show counts. */
+    void (*hit)(struct printer *printer, const struct event *event);
+    void (*counts)(struct printer *printer, const struct counts *counts);
+    /* May be NULL. */
+    void (*summary)(struct printer *printer, const struct summary *summary);
+};
+
+/* NULL means text. */
+MUST_CHECK struct error *format_find(const char *name, const struct format **format);
+
+/* Takes the file. Adds up equal stacks if `counting`, or if the format needs that. */
+RETURNS_NONNULL struct sink *output_open(const struct format *format, struct outfile *file,
+                                         struct view view, bool counting);
+/* Takes the file, a terminal. Redraws the top stacks at each interval, and ends as text counts. */
+RETURNS_NONNULL struct sink *output_open_live(struct outfile *file, struct view view);

@@ -1,0 +1,62 @@
+/* A path is: container, comm, user stack, kernel stack, and last the probe and values. */
+#include "base/escape.h"
+#include "output/format.h"
+
+/* Visits the name, and empties it. */
+static void visit(const struct path_walker *walker, enum step_kind kind, struct text *name,
+                  const struct line *line)
+{
+    SCOPED(text) struct text safe = {0};
+    if (kind == STEP_LABEL)
+        escape_plain(&safe, name->data, name->length, walker->also);
+    walker->visit(walker->context, kind, text_string(kind == STEP_LABEL ? &safe : name), line);
+    name->length = 0;
+}
+
+static void walk_stack(const struct path_walker *walker, const struct stack *stack, bool kernel,
+                       struct text *name)
+{
+    if (stack && stack->end != END_COMPLETE) {
+        text_printf(name, "[incomplete:%s]", stack_end_name(stack->end));
+        visit(walker, STEP_INCOMPLETE, name, NULL);
+    }
+    SCOPED(vec) struct lines lines = {0};
+    lines_of_stack(&lines, stack, kernel, walker->view);
+    for (size_t i = lines.count; i--;) {
+        line_add_name(name, &lines.items[i], walker->also);
+        visit(walker, STEP_FRAME, name, &lines.items[i]);
+    }
+}
+
+void path_walk(const struct path_walker *walker, const struct event *event)
+{
+    SCOPED(text) struct text name = {0};
+    if (event_has_container(event)) {
+        text_add_char(&name, '[');
+        container_add_text(&name, &event->container);
+        text_add_char(&name, ']');
+        visit(walker, STEP_LABEL, &name, NULL);
+    }
+    text_add(&name, event_comm(event));
+    visit(walker, STEP_LABEL, &name, NULL);
+
+    walk_stack(walker, event->user, false, &name);
+    walk_stack(walker, event->kernel, true, &name);
+
+    if (walker->with_probe || (!event->user && !event->kernel))
+        text_printf(&name, " %s", event->probe);
+    values_add_text(&name, event->values);
+    if (name.length) {
+        name.data[0] = '[';
+        text_add_char(&name, ']');
+        visit(walker, STEP_LABEL, &name, NULL);
+    }
+}
+
+bool counts_mix_probes(const struct counts *counts)
+{
+    VEC_EACH(row, &counts->rows)
+        if (strcmp((*row)->probe, counts->rows.items[0]->probe) != 0)
+            return true;
+    return false;
+}

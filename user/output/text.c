@@ -1,0 +1,347 @@
+/* Text for people: a title, then a table with a line for each function. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+#include "base/file.h"
+#include "event/value.h"
+#include "output/format.h"
+
+#define BOLD "\033[1m"
+#define FAINT "\033[2m"
+#define RED "\033[31m"
+#define YELLOW "\033[33m"
+#define CYAN "\033[36m"
+#define RESET "\033[m"
+
+#define INDENT 4
+#define GAP 2
+/* A longer cell pushes the rest of its own line aside, and not the whole column. */
+#define MAX_COLUMN_WIDTH 56
+#define BUCKETS 65
+#define BAR_WIDTH 40
+
+enum column {
+    COLUMN_ADDRESS,
+    COLUMN_RUNTIME_ADDRESS,
+    COLUMN_FILE_OFFSET,
+    COLUMN_FUNCTION,
+    COLUMN_SOURCE,
+    COLUMN_OBJECT,
+    COLUMNS
+};
+
+struct cell {
+    size_t start, size, width;
+};
+
+struct table {
+    struct text contents;
+    VEC(struct cell) cells; /* COLUMNS for each line */
+    size_t widths[COLUMNS];
+};
+
+static void paint(struct text *out, const struct view *view, const char *code)
+{
+    if (view->colour)
+        text_add(out, code);
+}
+
+static void add_function(struct text *out, const struct line *line)
+{
+    if (line->source.function)
+        escape_string(out, line->source.function);
+    else
+        text_add_address(out, line->address);
+    if (line_has_offset(line)) {
+        text_add_char(out, '+');
+        text_add_address(out, line->naming->offset);
+    }
+    if (line->inlined)
+        text_add(out, " (inlined)");
+    else if (line->frame->guessed)
+        text_add(out, " (by frame pointer)");
+}
+
+static void add_cell(struct text *out, const struct line *line, enum column column)
+{
+    const struct frame *frame = line->frame;
+    if (column == COLUMN_ADDRESS) {
+        text_add_address(out, line->address);
+    } else if (column == COLUMN_RUNTIME_ADDRESS && frame->runtime_address) {
+        text_add(out, "at ");
+        text_add_address(out, frame->runtime_address);
+    } else if (column == COLUMN_FILE_OFFSET && line->naming && line->naming->has_file_offset) {
+        text_add(out, "file+");
+        text_add_address(out, line->naming->file_offset);
+    } else if (column == COLUMN_FUNCTION) {
+        add_function(out, line);
+    } else if (column == COLUMN_SOURCE && line->source.file) {
+        escape_string(out, line->source.file);
+        if (line->source.line) {
+            text_add_char(out, ':');
+            text_add_decimal(out, line->source.line);
+        }
+    } else if (column == COLUMN_OBJECT) {
+        escape_string(out, frame->object ? path_base(frame->object->path) : "[unknown]");
+    }
+}
+
+static void table_add_line(struct table *table, const struct view *view, const struct line *line)
+{
+    for (enum column column = 0; column < COLUMNS; column++) {
+        struct cell cell = {.start = table->contents.length};
+        if (view->addresses || column >= COLUMN_FUNCTION)
+            add_cell(&table->contents, line, column);
+        cell.size = table->contents.length - cell.start;
+        for (size_t i = 0; i < cell.size; i++)
+            cell.width += (table->contents.data[cell.start + i] & 0xc0) != 0x80;
+        size_t wanted = cell.width < MAX_COLUMN_WIDTH ? cell.width : MAX_COLUMN_WIDTH;
+        if (wanted > table->widths[column])
+            table->widths[column] = wanted;
+        VEC_PUSH(&table->cells, cell);
+    }
+}
+
+static const char *cell_colour(const struct line *line, enum column column)
+{
+    if (column != COLUMN_FUNCTION)
+        return FAINT;
+    if (line->inlined)
+        return line->kernel ? YELLOW FAINT : CYAN FAINT;
+    return line->kernel ? YELLOW : CYAN;
+}
+
+static void print_line(struct text *out, const struct view *view, const struct table *table,
+                       const struct line *line, size_t index)
+{
+    size_t at = 0, wanted = INDENT;
+    for (enum column column = 0; column < COLUMNS; column++) {
+        const struct cell *cell = &table->cells.items[index * COLUMNS + column];
+        if (cell->size) {
+            size_t spaces = wanted >= at + GAP ? wanted - at : GAP;
+            text_add_spaces(out, spaces);
+            paint(out, view, cell_colour(line, column));
+            text_append(out, table->contents.data + cell->start, cell->size);
+            paint(out, view, RESET);
+            at += spaces + cell->width;
+        }
+        if (table->widths[column])
+            wanted += table->widths[column] + GAP;
+    }
+    text_add_char(out, '\n');
+}
+
+static void print_end(struct text *out, const struct view *view, const struct stack *stack,
+                      const char *which)
+{
+    if (!stack || stack->end == END_COMPLETE)
+        return;
+    text_add_spaces(out, INDENT);
+    paint(out, view, RED);
+    text_printf(out, "[%s stack incomplete: %s]", which, stack_end_name(stack->end));
+    paint(out, view, RESET);
+    text_add_char(out, '\n');
+}
+
+void text_add_stacks(const struct view *view, const struct event *event, struct text *out)
+{
+    SCOPED(vec) struct lines lines = {0};
+    lines_of_stack(&lines, event->kernel, true, view);
+    size_t kernel_lines = lines.count;
+    lines_of_stack(&lines, event->user, false, view);
+
+    struct table table = {0};
+    VEC_EACH(line, &lines)
+        table_add_line(&table, view, line);
+    for (size_t i = 0; i <= lines.count; i++) {
+        if (i == kernel_lines)
+            print_end(out, view, event->kernel, "kernel");
+        if (i < lines.count)
+            print_line(out, view, &table, &lines.items[i], i);
+    }
+    print_end(out, view, event->user, "user");
+    text_guard(&table.contents);
+    VEC_FREE(&table.cells);
+}
+
+const char *text_clock(struct printer *printer, uint64_t time)
+{
+    if (!*printer->clock || printer->clock_second != time / SECOND) {
+        printer->clock_second = time / SECOND;
+        struct tm local = {0};
+        localtime_r(&(time_t){(time_t)printer->clock_second}, &local);
+        strftime(printer->clock, sizeof(printer->clock), "%H:%M:%S", &local);
+    }
+    return printer->clock;
+}
+
+static void add_title_end(struct text *out, const struct view *view, const struct event *event)
+{
+    if (event_has_container(event)) {
+        text_add(out, " [");
+        container_add_text(out, &event->container);
+        text_add_char(out, ']');
+    }
+    text_add_char(out, ' ');
+    paint(out, view, BOLD);
+    escape_string(out, event->probe);
+    paint(out, view, RESET);
+    values_add_text(out, event->values);
+    text_add_char(out, '\n');
+}
+
+void text_add_row_title(struct text *out, const struct view *view, const struct event *row)
+{
+    escape_string(out, event_comm(row));
+    add_title_end(out, view, row);
+}
+
+static void print_hit(struct printer *printer, const struct event *event)
+{
+    struct text *out = printer->out;
+    text_add(out, text_clock(printer, event->time));
+    /* A leading 1 keeps the zeros, and gives way to the point. */
+    text_add_decimal(out, 1000000 + event->time % SECOND / 1000);
+    out->data[out->length - 7] = '.';
+    text_add_char(out, ' ');
+    escape_string(out, event_comm(event));
+    text_add_char(out, ' ');
+    text_add_decimal(out, event->pid);
+    if (event->tid != event->pid) {
+        text_add_char(out, '/');
+        text_add_decimal(out, event->tid);
+    }
+    add_title_end(out, &printer->view, event);
+    if (event->kernel || event->user) {
+        print_stacks(printer, event, text_add_stacks);
+        text_add_char(out, '\n');
+    }
+}
+
+/* ---- Counts. Rows that differ only in their KIND_BUCKET value make one histogram. ---- */
+
+struct histogram {
+    struct span key;
+    uint64_t counts[BUCKETS]; /* [n] starts at 2^(n-1) ns; [0] is for 0 */
+};
+
+struct histograms {
+    struct tally merged;
+    struct map of_row;
+};
+
+static void histograms_guard(struct histograms *histograms)
+{
+    tally_guard(&histograms->merged);
+    map_clear(&histograms->of_row, free);
+}
+
+/* Gives the first bucket among a row's values, and the bytes of the others. */
+static bool split_bucket(const struct event *row, struct value *bucket, struct text *others)
+{
+    struct cursor values = cursor_over(row->values, false);
+    for (size_t start = 0; value_next(&values, bucket); start = values.at) {
+        if (bucket->kind != KIND_BUCKET)
+            continue;
+        text_append(others, row->values.data, start);
+        text_append(others, row->values.data + values.at, cursor_left(&values));
+        return true;
+    }
+    return false;
+}
+
+static void histograms_add(struct histograms *histograms, const struct event *row)
+{
+    SCOPED(text) struct text others = {0};
+    struct value bucket;
+    if (!split_bucket(row, &bucket, &others)) {
+        tally_add(&histograms->merged, row);
+        return;
+    }
+    struct event rest = *row;
+    rest.values = (struct span){(const uint8_t *)others.data, others.length};
+    const struct event *merged = tally_add(&histograms->merged, &rest);
+    struct map_entry *entry = map_entry(&histograms->of_row, KEY(merged));
+    if (!entry->value)
+        entry->value = NEW(struct histogram);
+    struct histogram *histogram = entry->value;
+    histogram->key = bucket.key;
+    histogram->counts[bucket.number ? 64 - __builtin_clzll(bucket.number) : 0] += row->count;
+}
+
+static void print_histogram(struct text *out, const struct histogram *histogram)
+{
+    size_t first = BUCKETS, last = 0;
+    uint64_t most = 0;
+    for (size_t i = 0; i < BUCKETS; i++) {
+        if (!histogram->counts[i])
+            continue;
+        first = first < i ? first : i;
+        last = i;
+        most = most > histogram->counts[i] ? most : histogram->counts[i];
+    }
+    text_add_spaces(out, INDENT);
+    escape_plain(out, (const char *)histogram->key.data, histogram->key.size, "");
+    text_add(out, ":\n");
+    for (size_t i = first; i <= last; i++) {
+        SCOPED(text) struct text range = {0};
+        struct value bucket = {.kind = KIND_BUCKET, .number = i ? UINT64_C(1) << (i - 1) : 0};
+        value_add_text(&range, &bucket);
+        uint64_t count = histogram->counts[i];
+        size_t bar = count ? (size_t)((double)count / (double)most * BAR_WIDTH) ?: 1 : 0;
+        text_printf(out, "%20s %10" PRIu64 " |", text_string(&range), count);
+        for (size_t at = 0; at < BAR_WIDTH; at++)
+            text_add_char(out, at < bar ? '@' : ' ');
+        text_add(out, "|\n");
+    }
+}
+
+static void print_row(struct printer *printer, const struct event *row, uint64_t total,
+                      const struct histogram *histogram)
+{
+    struct text *out = printer->out;
+    paint(out, &printer->view, BOLD);
+    text_add_decimal(out, row->count);
+    paint(out, &printer->view, RESET);
+    text_printf(out, " hit%s (%.1f%%) ", row->count == 1 ? "" : "s",
+                100 * (double)row->count / (double)total);
+    text_add_row_title(out, &printer->view, row);
+    text_add_stacks(&printer->view, row, out);
+    if (histogram)
+        print_histogram(out, histogram);
+    if (row->kernel || row->user || histogram)
+        text_add_char(out, '\n');
+}
+
+static bool has_buckets(const struct counts *counts)
+{
+    VEC_EACH(row, &counts->rows) {
+        struct cursor values = cursor_over((*row)->values, false);
+        for (struct value value; value_next(&values, &value);)
+            if (value.kind == KIND_BUCKET)
+                return true;
+    }
+    return false;
+}
+
+static void print_counts(struct printer *printer, const struct counts *counts)
+{
+    if (counts->time)
+        text_printf(printer->out, "--- %s, %" PRIu64 " hit%s ---\n",
+                    text_clock(printer, counts->time), counts->total,
+                    counts->total == 1 ? "" : "s");
+    SCOPED(histograms) struct histograms histograms = {0};
+    SCOPED(vec) struct rows merged = {0};
+    if (has_buckets(counts)) {
+        VEC_EACH(row, &counts->rows)
+            histograms_add(&histograms, *row);
+        tally_rows(&histograms.merged, &merged);
+    }
+    const struct rows *rows = merged.count ? &merged : &counts->rows;
+    for (size_t i = 0; i < rows->count && outfile_spill(printer->file); i++)
+        print_row(printer, rows->items[i], counts->total,
+                  map_get(&histograms.of_row, KEY(rows->items[i])));
+}
+
+const struct format text_format = {.name = "text", .hit = print_hit, .counts = print_counts};
