@@ -320,6 +320,11 @@ int cgroup_default_subsystem(void)
     return UNIFIED;
 }
 
+bool cgroup_is_mounted(int subsystem)
+{
+    return hierarchy_of(subsystem) != NULL;
+}
+
 const char *cgroup_subsystem_name(int subsystem)
 {
     const struct hierarchy *hierarchy = hierarchy_of(subsystem);

@@ -22,6 +22,7 @@ MUST_CHECK struct error *cgroup_find(const char *path, struct cgroup_choice *cho
 /* The id of a process's cgroup, or 0. */
 uint64_t cgroup_of_process(int subsystem, uint32_t pid);
 
+bool cgroup_is_mounted(int subsystem);
 /* The name of a version 1 controller, or NULL for the unified hierarchy. */
 const char *cgroup_subsystem_name(int subsystem);
 
