@@ -3,8 +3,9 @@
 # x86-64, and otherwise by its architecture (arm64, s390x).
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-cache=${STACKTAP_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/stacktap-tests}
-export checkout cache
+# shellcheck source=tests/vm/cache.sh
+source "$checkout/tests/vm/cache.sh"
+export checkout
 
 die() {
     echo "$(basename "$0"): $*" >&2
@@ -14,7 +15,7 @@ die() {
 # debian_arch GUEST
 debian_arch() {
     case $1 in
-    6.*) echo amd64 ;;
+    6.* | x86_64) echo amd64 ;;
     *) echo "$1" ;;
     esac
 }

@@ -1,0 +1,104 @@
+# These install the Debian packages that they lack, and say so first:
+#   make test         every test on x86-64, with guests
+#   make check        the quick subset: unit tests, offline tests and host tests
+#   make test-cross   the unit tests and the core end-to-end tests on arm64 and s390x
+#   make bench        the benchmarks, or those named in BENCH
+#   make soak         a long run under process churn
+#   make fuzz         each fuzz target, or those named in FUZZ, for FUZZ_SECONDS
+# These only build: fixtures, unit-programs, sanitize. `make suite-NAME` runs one suite of
+# tests/run-suite. docs/testing.md has more.
+FIXTURE_DIR := $(BUILD)/fixtures
+FIXTURES :=
+GUEST_PACKAGES := qemu-system-x86 qemu-system-common busybox-static cpio kmod xz-utils iproute2
+TEST_PACKAGES := bats jq libcmocka-dev libclang-rt-dev libc6-dbg iputils-ping procps \
+	$(GUEST_PACKAGES)
+CROSS_PACKAGES := qemu-system-arm qemu-system-misc lld binutils-s390x-linux-gnu
+BENCH_PACKAGES := jq bpftrace linux-perf
+include $(sort $(wildcard tests/fixtures/*.mk))
+
+UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+FUZZ ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_PROGRAMS := $(FUZZ:%=$(BUILD)/tests/fuzz/%)
+FUZZ_SECONDS ?= 10
+BENCH ?= $(filter-out lib,$(basename $(notdir $(wildcard tests/bench/*.sh))))
+
+# One instrumented build serves the tests and the fuzzers. It is not position-independent, because
+# clang 14's ASan cannot place its heap beside such a program under recent kernels' ASLR.
+MAKE_SANITIZED = $(MAKE) BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='-O1 -g' LINKER=-no-pie \
+	INSTRUMENT='-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+
+# Tests need root for BPF and for sharing folders with guests.
+TEST_ENV = env BUILD=$(abspath $(BUILD)) STACKTAP=$(abspath $(BUILD)/stacktap) \
+	STACKTAP_SANITIZED=$(abspath $(BUILD)/sanitize/stacktap) FIXTURES=$(abspath $(FIXTURE_DIR))
+AS_ROOT = $(SUDO) $(TEST_ENV) STACKTAP_TEST_CACHE=$(shell . tests/vm/cache.sh && echo $$cache)
+
+QUICK_SUITES := host offline unit
+SUITES := 6.1 6.12 legacy plain sanitized $(QUICK_SUITES)
+CROSS_SUITES := arm64 s390x
+
+.PHONY: test check test-cross bench soak fuzz fixtures unit-programs fuzz-programs sanitize
+
+# run_suites NAMES: goes on after a failure, and ends with the totals.
+define run_suites
+	@rm -f $(1:%=$(BUILD)/results/%.tap) && mkdir -p $(BUILD)/results
+	+@$(MAKE) $(PARALLEL) --keep-going --output-sync $(1:%=suite-%); \
+	    tests/tally $(1:%=$(BUILD)/results/%.tap)
+endef
+
+test:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(call run_suites,$(SUITES))
+
+check:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(call run_suites,$(QUICK_SUITES))
+
+test-cross:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES)
+	$(call run_suites,$(CROSS_SUITES))
+
+$(addprefix suite-,$(SUITES) $(CROSS_SUITES)): suite-%: all fixtures
+	@$(AS_ROOT) tests/run-suite $*
+suite-unit: unit-programs
+suite-sanitized suite-offline suite-host: sanitize
+$(CROSS_SUITES:%=suite-%): suite-%: cross-%
+
+$(CROSS_SUITES:%=cross-%): cross-%:
+	@$(MAKE) ARCH=$* BUILD=$(BUILD)/$* all unit-programs port-fixtures
+
+bench:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES)
+	@$(MAKE) $(PARALLEL) all fixtures
+	@status=0; for name in $(BENCH); do \
+	    echo "== $$name"; $(AS_ROOT) bash tests/bench/$$name.sh || status=1; \
+	done; exit $$status
+
+soak:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) $(PARALLEL) all fixtures
+	@$(AS_ROOT) tests/soak $(SOAK_SECONDS)
+
+fuzz:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) $(PARALLEL) --output-sync $(FUZZ:%=fuzz-run-%)
+
+$(FUZZ:%=fuzz-run-%): fuzz-run-%: all fixtures sanitize
+	@$(TEST_ENV) tests/fuzz/run $* $(FUZZ_SECONDS)
+
+sanitize:
+	+@$(MAKE_SANITIZED) all unit-programs fuzz-programs
+
+fixtures: $(FIXTURES)
+$(FIXTURES): | $(FIXTURE_DIR)
+$(FIXTURE_DIR):
+	@mkdir -p $@
+
+unit-programs: $(UNIT_PROGRAMS)
+$(UNIT_PROGRAMS): %: %.o $(LIBRARY)
+	@$(LINK) -o $@ $^ $(LIBS) -lcmocka
+
+fuzz-programs: $(FUZZ_PROGRAMS)
+$(FUZZ_PROGRAMS): %: %.o $(LIBRARY)
+	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+-include $(UNIT_PROGRAMS:=.d) $(FUZZ_PROGRAMS:=.d)
