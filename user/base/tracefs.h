@@ -1,0 +1,5 @@
+#pragma once
+
+/* A directory descriptor of tracefs, which the caller borrows, or -1 with errno set. Where tracefs
+ * is not mounted, this makes a mount that nobody else sees. */
+int tracefs_open(void);
