@@ -24,6 +24,8 @@ size_t go_function_count(const struct go_table *table);
 bool go_function_get(const struct go_table *table, size_t index, struct go_function *function);
 bool go_function_at(const struct go_table *table, uint64_t address, struct go_function *function);
 
+/* Whether go_frames_at knows of inlined calls, which takes more than the table itself. */
+bool go_has_inline_trees(const struct go_table *table);
 /* Fills in the frames at an address, innermost first, and returns how many. */
 size_t go_frames_at(const struct go_table *table, uint64_t address, struct source_frame *frames,
                     size_t room);

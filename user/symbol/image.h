@@ -53,6 +53,7 @@ void object_note_symbol(struct object *object, uint64_t address, bool exact, con
  * The addresses in these are the file's own. They differ from a frame's address only for the kernel
  * and modules: see image_frame_address.
  */
+struct candidates;
 struct symbols;
 struct units;
 struct go_table;
@@ -67,5 +68,10 @@ struct elf_file *image_debug_file(struct image *image);
 /* For a module these cover the object's own section only. */
 uint64_t image_frame_address(struct image *image, uint64_t file_address);
 uint64_t image_file_address(struct image *image, uint64_t frame_address);
+/* The files that the search for a debug file did not take. */
+RETURNS_NONNULL const struct candidates *image_passed_over(struct image *image);
+/* The name of the dwz file that the debug file refers to, or NULL. `file` gets it, if it is there.
+ */
+const char *image_shared_file(struct image *image, struct elf_file **file);
 /* An error that says why there is no DWARF and how to get it. */
 RETURNS_NONNULL struct error *image_explain_no_dwarf(struct image *image);

@@ -9,6 +9,8 @@ struct kernel;
 
 /* Reads the release and the build-id. kallsyms is read when first needed. */
 RETURNS_NONNULL struct kernel *kernel_open(void);
+/* The same, with /proc and /sys taken from under a folder. */
+RETURNS_NONNULL struct kernel *kernel_open_under(const char *folder);
 void kernel_close(struct kernel *kernel);
 DEFINE_GUARD(kernel, struct kernel *, kernel_close)
 

@@ -5,10 +5,16 @@
 
 #include <elfutils/libdw.h>
 
-#include "base/vec.h"
+#include "object/elf.h"
 
 struct units;
 struct unit;
+
+/* NULL if the file has no DWARF that can be read. `shared` is its dwz file or NULL; both must
+ * outlive the result. Split DWARF is looked for only if `on_host`, since libdw opens those files by
+ * name. Whatever turns out to be corrupt sets the file's `damaged`. */
+struct units *units_open(struct elf_file *file, struct elf_file *shared, bool on_host);
+void units_close(struct units *units);
 
 size_t units_count(struct units *units);
 struct unit *units_get(struct units *units, size_t index);

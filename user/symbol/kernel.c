@@ -1,0 +1,447 @@
+/* The kernel proper never changes, so it is read once. Modules and BPF programs come and go, and
+ * reading kallsyms takes a tenth of a second, so it is read again only when a cheap summary of them
+ * has changed. Whatever is still the same keeps its objects.
+ */
+#include "symbol/kernel.h"
+
+#include <bpf/bpf.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/parse.h"
+#include "symbol/kallsyms.h"
+#include "symbol/listing.h"
+
+#define MAX_SYMBOL_SIZE ((uint64_t)32 << 20)
+#define MAX_TRAMPOLINE_SIZE 4096
+#define MAX_BPF_FUNCTIONS 256
+#define MAX_NOTES ((size_t)256 << 10)
+#define TRUSTED_FOR (10 * MILLISECOND)
+
+struct module {
+    char *name;
+    char *identity; /* differs once anything else is loaded under the name */
+    uint64_t address, size;
+    struct build_id build_id;
+    struct objects sections; /* by address; made when first needed */
+};
+
+struct modules {
+    VEC_FIELDS(struct module);
+};
+
+struct kernel {
+    pthread_mutex_t lock;
+    char *folder;
+    struct object *object;
+    bool listed, hidden;
+    uint64_t start, end; /* of the kernel proper, at run time */
+
+    struct symbols loaded; /* everything else, by run-time address */
+    struct modules modules;
+    struct map generated; /* an object for each BPF function or trampoline, by address and name */
+    uint64_t bpf_summary;
+    uint64_t modules_checked, bpf_checked;
+};
+
+static struct build_id read_build_id(const char *folder, const char *path)
+{
+    SCOPED(heap) char *whole = xformat("%s%s", folder, path);
+    SCOPED(text) struct text notes = {0};
+    file_read(OWN_ROOT, whole, MAX_NOTES, &notes);
+    return build_id_from_notes(
+        cursor_over((struct span){(const uint8_t *)notes.data, notes.length}, HOST_BIG_ENDIAN));
+}
+
+struct kernel *kernel_open_under(const char *folder)
+{
+    struct kernel *kernel = NEW(struct kernel);
+    pthread_mutex_init(&kernel->lock, NULL);
+    kernel->folder = xstrdup(folder);
+    kernel->object = object_new(OBJECT_KERNEL, "[kernel]");
+    kernel->object->release = file_contents("%s/proc/sys/kernel/osrelease", folder) ?: xstrdup("");
+    kernel->object->build_id = read_build_id(folder, "/sys/kernel/notes");
+    return kernel;
+}
+
+struct kernel *kernel_open(void)
+{
+    return kernel_open_under("");
+}
+
+static void modules_guard(struct modules *modules)
+{
+    VEC_EACH(module, modules) {
+        free(module->name);
+        free(module->identity);
+        objects_guard(&module->sections);
+    }
+    VEC_FREE(modules);
+}
+
+static void release_object(void *object)
+{
+    object_release(object);
+}
+
+void kernel_close(struct kernel *kernel)
+{
+    if (!kernel)
+        return;
+    map_clear(&kernel->generated, release_object);
+    modules_guard(&kernel->modules);
+    symbols_guard(&kernel->loaded);
+    object_release(kernel->object);
+    pthread_mutex_destroy(&kernel->lock);
+    free(kernel->folder);
+    free(kernel);
+}
+
+/* ---- Modules ---- */
+
+static struct module *module_named(const struct modules *modules, const char *name)
+{
+    VEC_EACH(module, modules)
+        if (!strcmp(module->name, name))
+            return module;
+    return NULL;
+}
+
+/* "veth 36864 0 - Live 0xffffffffc0a00000 (E)". The inode of its folder in sysfs is new for each
+ * load, and its state says whether its init sections are still there. */
+static void read_module_line(const struct kernel *kernel, char *line, struct modules *modules)
+{
+    char *words[6];
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (!(words[i] = strtok_r(line, " ", &line)))
+            return;
+    struct module module = {0};
+    if (!parse_number(words[1], &module.size) || !parse_hex(words[5], &module.address))
+        return;
+    SCOPED(heap) char *home = xformat("%s/sys/module/%s", kernel->folder, words[0]);
+    struct stat status = {0};
+    stat(home, &status);
+    module.name = xstrdup(words[0]);
+    module.identity = xformat("%s %s %ju", words[4], words[5], (uintmax_t)status.st_ino);
+    VEC_PUSH(modules, module);
+}
+
+/* Returns whether any came or went. */
+static bool update_modules(struct kernel *kernel)
+{
+    SCOPED(heap) char *contents = file_contents("%s/proc/modules", kernel->folder);
+    struct modules now = {0};
+    for (char *rest = contents, *line; rest && (line = strtok_r(rest, "\n", &rest));)
+        read_module_line(kernel, line, &now);
+    bool changed = now.count != kernel->modules.count;
+    VEC_EACH(module, &now) {
+        struct module *old = module_named(&kernel->modules, module->name);
+        if (old && !strcmp(old->identity, module->identity)) {
+            module->sections = old->sections;
+            old->sections = (struct objects){0};
+        } else {
+            changed = true;
+        }
+    }
+    modules_guard(&kernel->modules);
+    kernel->modules = now;
+    kernel->modules_checked = clock_now();
+    return changed;
+}
+
+static void add_section(const struct kernel *kernel, struct module *module, const char *name,
+                        uint64_t address)
+{
+    SCOPED(heap) char *path = xformat("[%s]", module->name);
+    struct object *object = object_new(OBJECT_MODULE, path);
+    object->release = xstrdup(kernel->object->release);
+    object->build_id = module->build_id;
+    object->section = xstrdup(name);
+    object->slide = address;
+    listing_of(object);
+    VEC_PUSH(&module->sections, object);
+}
+
+static int compare_sections(const void *a, const void *b)
+{
+    return COMPARE((*(struct object *const *)a)->slide, (*(struct object *const *)b)->slide);
+}
+
+static struct object *section_at(const struct module *module, uint64_t address)
+{
+    for (size_t i = module->sections.count; i--;)
+        if (module->sections.items[i]->slide <= address)
+            return module->sections.items[i];
+    return NULL;
+}
+
+static void add_listed(struct object *object, struct symbol symbol)
+{
+    struct symbols *symbols = &listing_of(object)->symbols;
+    symbol.address -= object->slide;
+    symbol.name = symbols_keep(symbols, symbol.name, strlen(symbol.name));
+    symbol.file = NULL;
+    VEC_PUSH(symbols, symbol);
+}
+
+static void make_sections(const struct kernel *kernel, struct module *module)
+{
+    if (module->sections.count)
+        return;
+    SCOPED(heap) char *home = xformat("%s/sys/module/%s", kernel->folder, module->name);
+    SCOPED(heap) char *folder = xformat("%s/sections", home);
+    SCOPED(strings) struct strings names = {0};
+    module->build_id = read_build_id(home, "/notes/.note.gnu.build-id");
+    if (!kernel->hidden)
+        file_list(OWN_ROOT, folder, &names);
+    VEC_EACH(name, &names) {
+        SCOPED(heap) char *contents = file_contents("%s/%s", folder, *name);
+        uint64_t address;
+        if (contents && parse_hex(contents, &address) && address)
+            add_section(kernel, module, *name, address);
+    }
+    /* Only root may see the sections. Without them the names still serve, but no debug file. */
+    if (!module->sections.count)
+        add_section(kernel, module, "", 0);
+    VEC_SORT(&module->sections, compare_sections);
+    VEC_EACH(symbol, &kernel->loaded) {
+        struct object *section =
+            !strcmp(symbol->file, module->name) ? section_at(module, symbol->address) : NULL;
+        if (section)
+            add_listed(section, *symbol);
+    }
+    VEC_EACH(section, &module->sections)
+        symbols_sort(&listing_of(*section)->symbols);
+}
+
+/* ---- Generated code ---- */
+
+/* Ids are not reused, so this changes with each program, and with each link and its trampoline. */
+static bool update_bpf_summary(struct kernel *kernel)
+{
+    uint64_t before = kernel->bpf_summary, summary = 0;
+    for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);)
+        summary = summary * 1000003 + id;
+    for (uint32_t id = 0; !bpf_link_get_next_id(id, &id);)
+        summary = summary * 1000003 + id;
+    kernel->bpf_summary = summary;
+    kernel->bpf_checked = clock_now();
+    return summary != before;
+}
+
+static void read_bpf_sizes(struct map *sizes)
+{
+    for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);) {
+        uint64_t addresses[MAX_BPF_FUNCTIONS] = {0};
+        uint32_t lengths[MAX_BPF_FUNCTIONS] = {0};
+        struct bpf_prog_info info = {.nr_jited_ksyms = MAX_BPF_FUNCTIONS,
+                                     .jited_ksyms = (uintptr_t)addresses,
+                                     .nr_jited_func_lens = MAX_BPF_FUNCTIONS,
+                                     .jited_func_lens = (uintptr_t)lengths};
+        uint32_t size = sizeof(info);
+        SCOPED(fd) int fd = bpf_prog_get_fd_by_id(id);
+        if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+            continue;
+        for (size_t i = 0; i < MAX_BPF_FUNCTIONS && addresses[i]; i++)
+            map_entry(sizes, KEY(addresses[i]))->number = lengths[i];
+    }
+}
+
+static struct object *generated_object(struct kernel *kernel, const struct symbol *symbol)
+{
+    SCOPED(heap) char *key = xformat("%" PRIx64 " %s", symbol->address, symbol->name);
+    struct map_entry *entry = map_entry(&kernel->generated, STRING_KEY(key));
+    if (!entry->value) {
+        const char *owner = symbol->file;
+        owner += starts_with(owner, "__builtin__") ? strlen("__builtin__") : 0;
+        SCOPED(heap) char *path = xformat("[%s]", owner);
+        struct object *object = entry->value = object_new(OBJECT_KERNEL_CODE, path);
+        object->release = xstrdup(kernel->object->release);
+        add_listed(object, *symbol);
+        symbols_sort(&listing_of(object)->symbols);
+    }
+    return entry->value;
+}
+
+static bool drop_if_gone(struct map_entry *entry, void *context)
+{
+    const struct symbol *old = listed_symbols(entry->value)->items;
+    const struct symbol *now = symbols_at(context, old->address);
+    if (now && !strcmp(now->name, old->name))
+        return false;
+    object_release(entry->value);
+    return true;
+}
+
+/* ---- Reading kallsyms ---- */
+
+static bool is_generated(const struct symbol *symbol)
+{
+    return !strcmp(symbol->file, "bpf") || starts_with(symbol->file, "__builtin__");
+}
+
+/* These symbols lie far apart, so the next one is a poor bound. */
+static void measure_loaded(struct kernel *kernel)
+{
+    SCOPED(map) struct map sizes = {0};
+    read_bpf_sizes(&sizes);
+    kallsyms_measure(&kernel->loaded, MAX_SYMBOL_SIZE);
+    const struct module *module = NULL;
+    VEC_EACH(symbol, &kernel->loaded) {
+        if (!module || strcmp(module->name, symbol->file) != 0)
+            module = is_generated(symbol) ? NULL : module_named(&kernel->modules, symbol->file);
+        const struct map_entry *known = map_find(&sizes, KEY(symbol->address));
+        uint64_t most = known ? known->number : MAX_TRAMPOLINE_SIZE;
+        if (module) {
+            uint64_t into = symbol->address - module->address;
+            most = module->size - (into < module->size ? into : 0);
+        }
+        symbol->size = MIN(symbol->size, most);
+    }
+    map_sweep(&kernel->generated, drop_if_gone, &kernel->loaded);
+}
+
+static void read_kallsyms(struct kernel *kernel, struct symbols *core)
+{
+    SCOPED(heap) char *path = xformat("%s/proc/kallsyms", kernel->folder);
+    symbols_guard(&kernel->loaded);
+    update_bpf_summary(kernel);
+    kallsyms_read(path, core, &kernel->loaded);
+    measure_loaded(kernel);
+}
+
+/* The notes for crash dumps, near the start of /proc/kcore, have the slide itself. */
+static bool read_slide(const struct kernel *kernel, uint64_t *slide)
+{
+    static const char key[] = "\nKERNELOFFSET=";
+    SCOPED(heap) char *path = xformat("%s/proc/kcore", kernel->folder);
+    SCOPED(fd) int fd = file_open(OWN_ROOT, path);
+    Elf64_Ehdr file;
+    Elf64_Phdr notes;
+    if (fd < 0 || pread(fd, &file, sizeof(file), 0) != sizeof(file) ||
+        pread(fd, &notes, sizeof(notes), (off_t)file.e_phoff) != sizeof(notes) ||
+        notes.p_type != PT_NOTE || notes.p_filesz > MAX_NOTES)
+        return false;
+    SCOPED(heap) char *bytes = xcalloc(notes.p_filesz + 1, 1);
+    ssize_t size = pread(fd, bytes, notes.p_filesz, (off_t)notes.p_offset);
+    const char *found = size > 0 ? memmem(bytes, (size_t)size, key, strlen(key)) : NULL;
+    if (found)
+        *slide = strtoull(found + strlen(key), NULL, 16);
+    return found;
+}
+
+static void list_once(struct kernel *kernel)
+{
+    if (kernel->listed)
+        return;
+    kernel->listed = true;
+    struct object *object = kernel->object;
+    struct symbols *core = &listing_of(object)->symbols;
+    update_modules(kernel);
+    read_kallsyms(kernel, core);
+    uint64_t text = 0;
+    VEC_EACH(symbol, core) {
+        if (!strcmp(symbol->name, "_stext"))
+            text = symbol->address;
+        kernel->end = MAX(kernel->end, symbol->address);
+    }
+    kernel->hidden = !text;
+    object->anchor = arch_host()->kernel_text;
+    if (text && read_slide(kernel, &object->slide))
+        object->anchor = text - object->slide;
+    else if (text)
+        object->slide = text - object->anchor;
+    kernel->start = text;
+    VEC_EACH(symbol, core) {
+        /* Per-CPU variables have offsets for addresses. */
+        if (symbol->address < text - MIN(text, MAX_SYMBOL_SIZE) || symbol->address == kernel->end)
+            symbol->size = 0;
+        else
+            kernel->start = MIN(kernel->start, symbol->address);
+        symbol->address -= object->slide;
+    }
+    kallsyms_measure(core, MAX_SYMBOL_SIZE);
+}
+
+struct object *kernel_object(struct kernel *kernel)
+{
+    pthread_mutex_lock(&kernel->lock);
+    list_once(kernel);
+    pthread_mutex_unlock(&kernel->lock);
+    return kernel->object;
+}
+
+bool kernel_hides_addresses(struct kernel *kernel)
+{
+    kernel_object(kernel);
+    return kernel->hidden;
+}
+
+void kernel_modules(struct kernel *kernel, struct objects *sections)
+{
+    pthread_mutex_lock(&kernel->lock);
+    list_once(kernel);
+    if (update_modules(kernel))
+        read_kallsyms(kernel, NULL);
+    VEC_EACH(module, &kernel->modules) {
+        make_sections(kernel, module);
+        VEC_EACH(section, &module->sections)
+            VEC_PUSH(sections, object_hold(*section));
+    }
+    pthread_mutex_unlock(&kernel->lock);
+}
+
+/* ---- Locating ---- */
+
+/* An address that nothing explains is reason enough to look; one that is known, only now and then.
+ */
+static void catch_up(struct kernel *kernel, uint64_t address)
+{
+    const struct symbol *known = symbols_at(&kernel->loaded, address);
+    uint64_t now = clock_now();
+    bool changed =
+        (!known || now - kernel->modules_checked > TRUSTED_FOR) && update_modules(kernel);
+    if (!known || (is_generated(known) && now - kernel->bpf_checked > TRUSTED_FOR))
+        changed |= update_bpf_summary(kernel);
+    if (changed)
+        read_kallsyms(kernel, NULL);
+}
+
+static struct object *object_at(struct kernel *kernel, uint64_t address)
+{
+    if (address >= kernel->start && address <= kernel->end)
+        return kernel->object;
+    catch_up(kernel, address);
+    const struct symbol *symbol = symbols_at(&kernel->loaded, address);
+    if (!symbol)
+        return NULL;
+    if (is_generated(symbol))
+        return generated_object(kernel, symbol);
+    struct module *module = module_named(&kernel->modules, symbol->file);
+    if (!module)
+        return NULL;
+    make_sections(kernel, module);
+    return section_at(module, address);
+}
+
+struct kernel_place kernel_locate(struct kernel *kernel, uint64_t runtime_address)
+{
+    pthread_mutex_lock(&kernel->lock);
+    list_once(kernel);
+    struct kernel_place place = {.address = runtime_address};
+    if (!kernel->hidden)
+        place.object = object_hold(object_at(kernel, runtime_address));
+    pthread_mutex_unlock(&kernel->lock);
+    if (!place.object)
+        return place;
+    place.address -= place.object->slide;
+    const struct symbols *symbols = listed_symbols(place.object);
+    const struct symbol *symbol = symbols ? symbols_at(symbols, place.address) : NULL;
+    snprintf(place.symbol, sizeof(place.symbol), "%s", symbol ? symbol->name : "");
+    return place;
+}
