@@ -5,6 +5,11 @@
  */
 #include "symbol/demangle.h"
 
+/* Keeps out libiberty.h, whose allocators have the same names as ours. */
+#define LIBIBERTY_H
+#include <libiberty/ansidecl.h>
+#include <stddef.h>
+
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <signal.h>

@@ -10,7 +10,7 @@
 #define MAX_FILE_SIZE ((off_t)256 << 20)
 #define CHUNK_SIZE ((size_t)64 << 10) /* and so the longest line */
 
-struct entry {
+struct listed_code {
     struct symbol symbol;
     bool lent; /* to a caller, so it must stay when it is replaced */
     char name[];
@@ -22,7 +22,7 @@ struct perf_map {
     off_t consumed;
     bool in_long_line;
     void *tree; /* of entries that do not overlap */
-    VEC(struct entry *) retired;
+    VEC(struct listed_code *) retired;
 };
 
 struct perf_map *perf_map_open(int root, const char *path)
@@ -53,11 +53,11 @@ static int compare_extents(const void *left, const void *right)
     return a->address - b->address < b->size ? 0 : 1;
 }
 
-static void insert(struct perf_map *map, struct entry *entry)
+static void insert(struct perf_map *map, struct listed_code *entry)
 {
-    struct entry **node;
+    struct listed_code **node;
     while ((node = tsearch(entry, &map->tree, compare_extents)) && *node != entry) {
-        struct entry *old = *node;
+        struct listed_code *old = *node;
         tdelete(old, &map->tree, compare_extents);
         if (old->lent)
             VEC_PUSH(&map->retired, old);
@@ -83,7 +83,7 @@ static void read_line(struct perf_map *map, char *line)
     size_t length = strcspn(line, "\r");
     if (!length)
         return;
-    struct entry *entry = xcalloc(1, sizeof(*entry) + length + 1);
+    struct listed_code *entry = xcalloc(1, sizeof(*entry) + length + 1);
     memcpy(entry->name, line, length);
     entry->symbol = (struct symbol){.address = address, .size = size, .name = entry->name};
     insert(map, entry);
@@ -121,7 +121,7 @@ const struct symbol *perf_map_at(struct perf_map *map, uint64_t address)
         notice_once(NOTICE_WARNING, "%s is too large; its code gets no names", map->path);
         return NULL;
     }
-    struct entry **node =
+    struct listed_code **node =
         tfind(&(struct symbol){.address = address, .size = 1}, &map->tree, compare_extents);
     if (!node)
         return NULL;
