@@ -117,5 +117,5 @@ clean:
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 include tests/tests.mk tests/lint.mk
--include debian/install.mk
+include debian/install.mk
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

@@ -1,0 +1,40 @@
+# The checks that other tests rely on must be able to fail.
+load ../helpers
+
+@test "the JSON assertions refuse a wrong order, a cut stack and a wrong sum" {
+    jq -cn '{type: "hit", user: {end: "max-stack", frames: [{function: ("a", "x", "b")}]}},
+        {type: "summary", hits: 3, delivered: 1, lost: 2, skipped: 0}' >good
+    assert_frames good user a b
+    assert_accounted good 3
+    run ! assert_frames good user b a
+    run ! assert_frames good kernel a
+    run ! assert_frames /dev/null user a
+    run ! assert_complete good user
+    run ! assert_complete /dev/null user
+    run ! assert_accounted good 4
+    sed 's/"lost":2/"lost":1/' good >short
+    run ! assert_accounted short
+    sed 1d good >undelivered
+    run ! assert_accounted undelivered
+}
+
+@test "the tally counts a suite that did not run as a failure" {
+    printf '%s\n' 'ok 1 a' 'ok 2 b # skip why' >one.tap
+    run -0 "$CHECKOUT/tests/tally" one.tap
+    assert_equal "${lines[-1]}" "1 passed, 0 failed"
+    echo 'not ok 1 c' >two.tap
+    run -1 "$CHECKOUT/tests/tally" one.tap two.tap absent.tap
+    assert_equal "${lines[-1]}" "1 passed, 2 failed"
+}
+
+@test "the layer check finds an include that points up, and a test for an architecture" {
+    mkdir -p user/{base,arch,cli} bpf
+    echo '#include "base/text.h"' >user/cli/a.c
+    echo '#ifdef __aarch64__' >user/arch/a.c
+    "$CHECKOUT/tests/check-layers" .
+    echo '#include "cli/options.h"' >user/base/up.c
+    cp user/arch/a.c bpf/port.h
+    run -1 "$CHECKOUT/tests/check-layers" .
+    assert_contains "$output" user/base/up.c
+    assert_contains "$output" bpf/port.h
+}
