@@ -51,6 +51,12 @@ HEADERS := stdio.h:libc6-dev bpf/libbpf.h:libbpf-dev elfutils/libdw.h:libdw-dev 
 	zlib.h:zlib1g-dev libiberty/demangle.h:libiberty-dev Zydis/Zydis.h:libzydis-dev \
 	pcap/pcap.h:libpcap0.8-dev json-c/json.h:libjson-c-dev xxhash.h:libxxhash-dev \
 	protobuf-c/protobuf-c.h:libprotobuf-c-dev
+ifeq ($(ARCH),s390x)
+# Debian has no Zydis, the x86-64 decoder, there.
+HEADERS := $(filter-out Zydis/%,$(HEADERS))
+LIBS := $(filter-out -lZydis,$(LIBS))
+OWN_CPPFLAGS += -DWITHOUT_ZYDIS
+endif
 LIBRARY_PACKAGES := $(foreach pair,$(HEADERS),$(lastword $(subst :, ,$(pair))))
 BUILD_PACKAGES := gcc clang llvm $(LIBRARY_PACKAGES)
 

@@ -1,9 +1,9 @@
-#include <Zydis/Zydis.h>
 #include <ctype.h>
 #include <elf.h>
 #include <stdlib.h>
 
 #include "arch/arch.h"
+#include "arch/x86_64_decode.h"
 #include "base/alloc.h"
 #include "x86_64/calls.h"
 
@@ -52,161 +52,25 @@ static const uint8_t sigreturn_code[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 
 static const int16_t sigreturn_offsets[] = {144, 136, 152, 128, 112, 104, 120, 160, 40,
                                             48,  56,  64,  72,  80,  88,  96,  168};
 
-struct decoded {
-    ZydisDecodedInstruction instruction;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-};
-
-static bool run_decoder(struct span code, struct decoded *decoded)
+static void skip_instruction(struct cursor *cursor, const char *opcode, size_t operand_size)
 {
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    memset(decoded->operands, 0, 2 * sizeof(decoded->operands[0]));
-    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size,
-                                               &decoded->instruction, decoded->operands));
+    size_t size = strlen(opcode);
+    if (cursor_left(cursor) >= size && !memcmp(cursor->span.data + cursor->at, opcode, size))
+        cursor_bytes(cursor, size + operand_size);
 }
 
-static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister which)
-{
-    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == which;
-}
-
-/* Whether the source operand of a mov or a lea is `base` plus a constant. */
-static bool copies_from(const struct decoded *decoded, ZydisRegister base, int64_t *amount)
-{
-    const ZydisDecodedOperand *source = &decoded->operands[1];
-    if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOV)
-        return is_register(source, base);
-    if (decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LEA || source->mem.base != base ||
-        source->mem.index != ZYDIS_REGISTER_NONE)
-        return false;
-    *amount = source->mem.disp.value;
-    return true;
-}
-
-static bool writes(const struct decoded *decoded, ZydisRegister which)
-{
-    for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
-        const ZydisDecodedOperand *operand = &decoded->operands[i];
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-            ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) ==
-                which)
-            return true;
-    }
-    return false;
-}
-
-static enum stack_effect stack_effect(const struct decoded *decoded, int64_t *amount)
-{
-    const ZydisDecodedOperand *first = &decoded->operands[0], *second = &decoded->operands[1];
-    ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
-    bool on_sp = is_register(first, ZYDIS_REGISTER_RSP),
-         on_fp = is_register(first, ZYDIS_REGISTER_RBP);
-    if (mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_PUSHFQ) {
-        *amount = -8;
-        return on_fp ? EFFECT_PUSH_FP : EFFECT_ADJUST;
-    }
-    if ((mnemonic == ZYDIS_MNEMONIC_POP && !on_sp) || mnemonic == ZYDIS_MNEMONIC_POPFQ) {
-        *amount = 8;
-        return on_fp ? EFFECT_POP_FP : EFFECT_ADJUST;
-    }
-    if (mnemonic == ZYDIS_MNEMONIC_LEAVE)
-        return EFFECT_LEAVE;
-    if (on_sp && second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
-        (mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB)) {
-        *amount = mnemonic == ZYDIS_MNEMONIC_ADD ? second->imm.value.s : -second->imm.value.s;
-        return EFFECT_ADJUST;
-    }
-    if (on_sp && copies_from(decoded, ZYDIS_REGISTER_RSP, amount))
-        return EFFECT_ADJUST;
-    if (on_sp && copies_from(decoded, ZYDIS_REGISTER_RBP, amount))
-        return EFFECT_RESTORE_SP;
-    if (on_fp && copies_from(decoded, ZYDIS_REGISTER_RSP, amount))
-        return EFFECT_SET_FP;
-    if (writes(decoded, ZYDIS_REGISTER_RSP))
-        return EFFECT_CLOBBER_SP;
-    return writes(decoded, ZYDIS_REGISTER_RBP) ? EFFECT_CLOBBER_FP : EFFECT_NONE;
-}
-
-static enum control_flow flow_of(const struct decoded *decoded, bool direct)
-{
-    const ZydisDecodedOperand *first = &decoded->operands[0];
-    switch (decoded->instruction.meta.category) {
-    case ZYDIS_CATEGORY_CALL:
-        return FLOW_CALL;
-    case ZYDIS_CATEGORY_RET:
-        return FLOW_RETURN;
-    case ZYDIS_CATEGORY_COND_BR:
-        return direct ? FLOW_BRANCH : FLOW_NEXT;
-    case ZYDIS_CATEGORY_UNCOND_BR:
-        if (decoded->instruction.mnemonic != ZYDIS_MNEMONIC_JMP)
-            return FLOW_NEXT;
-        if (direct)
-            return FLOW_JUMP;
-        if ((decoded->instruction.attributes & ZYDIS_ATTRIB_HAS_NOTRACK) ||
-            (first->type == ZYDIS_OPERAND_TYPE_MEMORY && first->mem.base == ZYDIS_REGISTER_NONE &&
-             first->mem.scale == 8))
-            return FLOW_TABLE_JUMP;
-        return FLOW_INDIRECT_JUMP;
-    default:
-        break;
-    }
-    ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
-    return mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_HLT ||
-                   mnemonic == ZYDIS_MNEMONIC_INT3
-               ? FLOW_STOP
-               : FLOW_NEXT;
-}
-
-static bool decode(struct span code, uint64_t address, struct instruction *out)
-{
-    struct decoded decoded;
-    if (!run_decoder(code, &decoded))
-        return false;
-    const ZydisDecodedInstruction *instruction = &decoded.instruction;
-    const ZydisDecodedOperand *first = &decoded.operands[0], *second = &decoded.operands[1];
-    bool direct = first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && first->imm.is_relative;
-    *out = (struct instruction){
-        .length = instruction->length,
-        .flow = flow_of(&decoded, direct),
-        .target = direct ? address + instruction->length + first->imm.value.u : 0,
-        .padding = instruction->mnemonic == ZYDIS_MNEMONIC_NOP ||
-                   instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
-        /* The kernel judges vector instructions by the one-byte opcode that they share, and
-         * mistakes some of them for branches, which it then emulates. */
-        .unprobeable = (instruction->attributes & ZYDIS_ATTRIB_HAS_LOCK) ||
-                       instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
-                       instruction->mnemonic == ZYDIS_MNEMONIC_INT3 ||
-                       instruction->mnemonic == ZYDIS_MNEMONIC_HLT ||
-                       (instruction->mnemonic != ZYDIS_MNEMONIC_NOP &&
-                        (code.data[0] == 0x2e || code.data[0] == 0x3e)),
-        .table_step = instruction->mnemonic == ZYDIS_MNEMONIC_ADD &&
-                      first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                      second->type == ZYDIS_OPERAND_TYPE_REGISTER,
-    };
-    if (out->flow == FLOW_NEXT)
-        out->effect = stack_effect(&decoded, &out->amount);
-    return true;
-}
-
+/* [endbr64;] [mov $index, %r11d;] [bnd] jmp *slot(%rip) */
 static bool plt_slot(struct span code, uint64_t address, uint64_t *slot)
 {
-    struct decoded decoded;
-    for (size_t at = 0; at < 12 && at < code.size; at += decoded.instruction.length) {
-        if (!run_decoder((struct span){code.data + at, code.size - at}, &decoded))
-            return false;
-        const ZydisDecodedOperand *first = &decoded.operands[0];
-        if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_JMP &&
-            first->type == ZYDIS_OPERAND_TYPE_MEMORY && first->mem.base == ZYDIS_REGISTER_RIP) {
-            *slot = address + at + decoded.instruction.length + (uint64_t)first->mem.disp.value;
-            return true;
-        }
-        if (decoded.instruction.mnemonic != ZYDIS_MNEMONIC_ENDBR64 &&
-            !is_register(first, ZYDIS_REGISTER_R11D))
-            return false;
-    }
-    return false;
+    struct cursor cursor = cursor_over(code, false);
+    skip_instruction(&cursor, "\xf3\x0f\x1e\xfa", 0);
+    skip_instruction(&cursor, "\x41\xbb", 4);
+    skip_instruction(&cursor, "\xf2", 0);
+    if (cursor_uint(&cursor, 2) != 0x25ff)
+        return false;
+    int64_t distance = cursor_int(&cursor, 4);
+    *slot = address + cursor.at + (uint64_t)distance;
+    return !cursor.failed;
 }
 
 static bool follows_call(const uint8_t before[8])
@@ -301,7 +165,7 @@ const struct arch arch_x86_64 = {
     .has_frame_chain = true,
     .tracks_stack = true,
     .signal = {{sigreturn_code, sizeof(sigreturn_code)}, sigreturn_offsets},
-    .decode = decode,
+    .decode = x86_64_decode,
     .plt_slot = plt_slot,
     .plt_step = 8,
     .plt_stub_size = 16,

@@ -23,7 +23,7 @@ char *xstrdup_or_null(const char *string);
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))
 
 /* SCOPED(name) runs name_guard on a variable when it goes out of scope. */
-#define SCOPED(name) __attribute__((cleanup(name##_guard)))
+#define SCOPED(name) __attribute__((cleanup(name##_guard), unused))
 #define DEFINE_GUARD(name, type, destructor)       \
     static inline void name##_guard(type *guarded) \
     {                                              \
