@@ -111,6 +111,13 @@ static void add_flow(struct text *out, const struct value *flow)
     text_add_char(out, '}');
 }
 
+static uint64_t bucket_end(uint64_t start)
+{
+    if (start > UINT64_MAX / 2)
+        return UINT64_MAX;
+    return start ? start * 2 : 1;
+}
+
 void value_add_text(struct text *out, const struct value *value)
 {
     switch (value->kind) {
@@ -135,7 +142,7 @@ void value_add_text(struct text *out, const struct value *value)
     case KIND_BUCKET:
         text_add_duration(out, value->number);
         text_add(out, "..");
-        text_add_duration(out, value->number >> 63 ? UINT64_MAX : value->number * 2 ?: 1);
+        text_add_duration(out, bucket_end(value->number));
         break;
     case KIND_STRING:
         escape_quoted(out, (const char *)value->bytes.data, value->bytes.size);

@@ -1,0 +1,228 @@
+#include "record/contents.h"
+
+#include "event/value.h"
+#include "record/chunk.h"
+#include "symbol/image.h"
+
+/* In all the stacks of a chunk. The writer closes one long before. */
+#define MAX_STACK_FRAMES (5 << 20)
+
+static const char *next_optional_string(struct cursor *cursor)
+{
+    struct span bytes = cursor_counted(cursor);
+    const char *string = span_string(bytes, 0);
+    if (bytes.size && !string)
+        cursor_fail(cursor);
+    return string;
+}
+
+static const char *next_string(struct cursor *cursor)
+{
+    return next_optional_string(cursor) ?: "";
+}
+
+/* A number from `least` to `most`; else the cursor fails and it is 0. */
+static uint64_t next_within(struct cursor *cursor, uint64_t least, uint64_t most)
+{
+    uint64_t number = cursor_uleb(cursor);
+    if (number < least || number > most)
+        cursor_fail(cursor);
+    return cursor->failed ? 0 : number;
+}
+
+static struct object *read_object(struct cursor *body)
+{
+    enum object_kind kind = next_within(body, 0, OBJECT_JIT);
+    cursor_uleb(body); /* the identity only keeps definitions apart */
+    SCOPED(object) struct object *object = object_new(kind, next_string(body));
+    object->recorded = true;
+
+    /* A build-id becomes part of paths and URLs. */
+    const char *id = next_string(body);
+    size_t length = strlen(id);
+    if (length >= sizeof(object->build_id.hex) || length % 2 ||
+        strspn(id, "0123456789abcdef") != length)
+        return NULL;
+    memcpy(object->build_id.hex, id, length);
+
+    object->release = xstrdup_or_null(next_optional_string(body));
+    object->section = xstrdup_or_null(next_optional_string(body));
+    object->anchor = cursor_uleb(body);
+    object->slide = cursor_uleb(body);
+    for (uint64_t left = cursor_uleb(body); left && !body->failed; left--) {
+        struct segment segment;
+        segment.address = cursor_uleb(body);
+        segment.offset = cursor_uleb(body);
+        segment.file_size = cursor_uleb(body);
+        segment.memory_size = cursor_uleb(body);
+        segment.flags = (uint32_t)cursor_uleb(body);
+        VEC_PUSH(&object->segments, segment);
+    }
+    return body->failed ? NULL : TAKE(object);
+}
+
+static void define_object(struct contents *contents, struct cursor *body, struct shelf *shelf)
+{
+    struct object *object = map_get(&shelf->objects, body->span.data, body->span.size);
+    if (!object)
+        object = read_object(body);
+    if (!object) {
+        cursor_fail(body);
+        return;
+    }
+    map_entry(&shelf->objects, body->span.data, body->span.size)->value = object;
+    VEC_PUSH(&contents->objects, object);
+}
+
+static void define_frame(struct contents *contents, struct cursor *body)
+{
+    uint64_t object = next_within(body, 0, contents->objects.count);
+    uint64_t flags = cursor_uleb(body);
+    struct frame frame = {.object = object ? contents->objects.items[object - 1] : NULL,
+                          .exact = flags & IS_EXACT,
+                          .guessed = flags & IS_GUESSED};
+    frame.address = cursor_uleb(body);
+    frame.runtime_address = frame.address + cursor_uleb(body);
+    const char *symbol = next_optional_string(body);
+    uint64_t offset = cursor_uleb(body);
+    if (frame.object && symbol && !body->failed)
+        object_note_symbol(frame.object, frame.address, frame.exact, symbol, offset);
+    VEC_PUSH(&contents->frames, frame);
+}
+
+static void define_stack(struct contents *contents, struct cursor *body, size_t max_stack)
+{
+    /* A later stacktap may know more reasons. */
+    uint64_t reason = cursor_uleb(body);
+    enum stack_end end = reason < STACK_ENDS ? reason : STACK_ENDS;
+    size_t count = next_within(body, 0, MAX_STACK_FRAMES - contents->stack_frames);
+    contents->stack_frames += count;
+    if (max_stack && count > max_stack) {
+        count = max_stack;
+        end = END_MAX_STACK;
+    }
+    SCOPED(vec) struct frames frames = {0};
+    while (frames.count < count) {
+        uint64_t number = next_within(body, 1, contents->frames.count);
+        if (!number)
+            return;
+        VEC_PUSH(&frames, contents->frames.items[number - 1]);
+    }
+    VEC_PUSH(&contents->stacks, stack_new(frames.items, frames.count, end));
+}
+
+static void define_task(struct contents *contents, struct cursor *body)
+{
+    struct event task = {.count = 1};
+    task.pid = (uint32_t)cursor_uleb(body);
+    task.tid = (uint32_t)cursor_uleb(body);
+    task.probe = next_string(body);
+    task.comm = next_string(body);
+    task.container.id = next_optional_string(body);
+    task.container.name = next_optional_string(body);
+    task.container.pod = next_optional_string(body);
+    VEC_PUSH(&contents->tasks, task);
+}
+
+static bool read_definitions(struct contents *contents, struct cursor all, struct shelf *shelf)
+{
+    while (cursor_left(&all)) {
+        uint64_t kind = cursor_uleb(&all);
+        struct cursor body = cursor_split(&all, cursor_uleb(&all));
+        if (kind == DEFINE_OBJECT)
+            define_object(contents, &body, shelf);
+        else if (kind == DEFINE_FRAME)
+            define_frame(contents, &body);
+        else if (kind == DEFINE_STACK)
+            define_stack(contents, &body, shelf->max_stack);
+        else if (kind == DEFINE_TASK)
+            define_task(contents, &body);
+        if (body.failed)
+            return false;
+    }
+    return !all.failed;
+}
+
+static bool read_losses(struct contents *contents, struct cursor body)
+{
+    struct summary *losses = &contents->losses;
+    losses->lost = cursor_uleb(&body);
+    losses->skipped = cursor_uleb(&body);
+    losses->missed = cursor_uleb(&body);
+    losses->unwound_in_bpf = cursor_uleb(&body);
+    losses->unwound_from_copy = cursor_uleb(&body);
+    for (uint64_t left = cursor_uleb(&body); left && !body.failed; left--) {
+        struct throttled_probe probe = {.probe = next_string(&body)};
+        uint64_t bits = cursor_uleb(&body);
+        memcpy(&probe.armed_share, &bits, sizeof(bits));
+        if (!(probe.armed_share >= 0))
+            return false;
+        probe.armed_share = probe.armed_share < 1 ? probe.armed_share : 1;
+        VEC_PUSH(&contents->probes, probe);
+    }
+    losses->probes = contents->probes.items;
+    losses->probe_count = contents->probes.count;
+    return !body.failed;
+}
+
+bool contents_read(struct contents *contents, struct span bytes, struct shelf *shelf)
+{
+    struct cursor chunk = cursor_over(bytes, false);
+    contents->recording = cursor_uleb(&chunk);
+    contents->sequence = cursor_uleb(&chunk);
+    contents->last = cursor_uleb(&chunk) & IS_LAST_CHUNK;
+    contents->hits_before = cursor_uleb(&chunk);
+    contents->hit_count = cursor_uleb(&chunk);
+    contents->release = next_string(&chunk);
+    contents->machine = next_string(&chunk);
+    struct cursor losses = cursor_split(&chunk, cursor_uleb(&chunk));
+    struct cursor definitions = cursor_split(&chunk, cursor_uleb(&chunk));
+    contents->hits = cursor_split(&chunk, cursor_uleb(&chunk));
+    return !chunk.failed && read_losses(contents, losses) &&
+           read_definitions(contents, definitions, shelf);
+}
+
+static struct stack *next_stack(struct contents *contents)
+{
+    uint64_t number = next_within(&contents->hits, 0, contents->stacks.count);
+    return number ? contents->stacks.items[number - 1] : NULL;
+}
+
+bool contents_next_hit(struct contents *contents, struct event *event)
+{
+    struct cursor *hits = &contents->hits;
+    uint64_t task = cursor_left(hits) ? next_within(hits, 1, contents->tasks.count) : 0;
+    if (!task)
+        return false;
+    *event = contents->tasks.items[task - 1];
+    event->kernel = next_stack(contents);
+    event->user = next_stack(contents);
+    event->cpu = (uint32_t)cursor_uleb(hits);
+    event->values = cursor_counted(hits);
+    event->time = contents->time += (uint64_t)cursor_sleb(hits);
+    if (event->values.size && !values_are_valid(event->values))
+        cursor_fail(hits);
+    return !hits->failed;
+}
+
+void contents_guard(struct contents *contents)
+{
+    VEC_EACH(stack, &contents->stacks)
+        stack_release(*stack);
+    VEC_FREE(&contents->probes);
+    VEC_FREE(&contents->objects);
+    VEC_FREE(&contents->frames);
+    VEC_FREE(&contents->stacks);
+    VEC_FREE(&contents->tasks);
+    *contents = (struct contents){0};
+}
+
+static void release(void *object)
+{
+    object_release(object);
+}
+
+void shelf_guard(struct shelf *shelf)
+{
+    map_clear(&shelf->objects, release);
+}

@@ -1,0 +1,37 @@
+/* What one chunk holds. Its bytes are not trusted. */
+#pragma once
+
+#include "base/map.h"
+#include "event/event.h"
+
+/* What all the recordings of a run share. Start from zeros and the options. */
+struct shelf {
+    size_t max_stack;   /* longer stacks are cut; 0 for no limit */
+    struct map objects; /* struct object, by definition */
+};
+
+void shelf_guard(struct shelf *shelf);
+
+/* Borrows the chunk's bytes. */
+struct contents {
+    uint64_t recording, sequence, hits_before, hit_count;
+    bool last;
+    const char *release, *machine;
+    struct summary losses; /* since the recording began; `hits` and `delivered` are 0 */
+
+    VEC(struct throttled_probe) probes;
+    VEC(struct object *) objects;
+    struct frames frames;
+    VEC(struct stack *) stacks;
+    VEC(struct event) tasks;
+    size_t stack_frames;
+    struct cursor hits;
+    uint64_t time;
+};
+
+/* Reads all but the hits, into zeroed contents. False if the bytes are malformed. */
+bool contents_read(struct contents *contents, struct span bytes, struct shelf *shelf);
+/* False at the end, or at a malformed hit, which sets hits.failed. */
+bool contents_next_hit(struct contents *contents, struct event *event);
+/* Leaves it zeroed. */
+void contents_guard(struct contents *contents);

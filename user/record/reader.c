@@ -1,0 +1,251 @@
+#include "record/reader.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/notice.h"
+#include "record/chunk.h"
+#include "record/contents.h"
+
+/* How far one run of `record` has been read. A file has several if they were joined. */
+struct progress {
+    uint64_t recording;
+    uint64_t next_sequence, missing_chunks;
+    uint64_t hits_written, hits_read;
+    bool finished;
+    struct summary losses;
+    struct strings probe_names;
+    VEC(struct throttled_probe) probes;
+};
+
+struct input {
+    size_t index;
+    char *name;
+    struct chunk_source source;
+    struct contents contents;
+    struct event next;
+    VEC(struct progress) runs;
+};
+
+struct reader {
+    struct shelf shelf;
+    VEC(struct input *) inputs;
+    VEC(struct input *) heap; /* those that have a next hit, the earliest first */
+    bool started;
+    VEC(struct throttled_probe) probes;
+};
+
+struct reader *reader_new(size_t max_stack)
+{
+    struct reader *reader = NEW(struct reader);
+    reader->shelf.max_stack = max_stack;
+    return reader;
+}
+
+static void input_free(struct input *input)
+{
+    VEC_EACH(run, &input->runs) {
+        strings_guard(&run->probe_names);
+        VEC_FREE(&run->probes);
+    }
+    VEC_FREE(&input->runs);
+    contents_guard(&input->contents);
+    close(input->source.fd);
+    chunk_source_guard(&input->source);
+    free(input->name);
+    free(input);
+}
+
+void reader_free(struct reader *reader)
+{
+    if (!reader)
+        return;
+    VEC_EACH(input, &reader->inputs)
+        input_free(*input);
+    VEC_FREE(&reader->inputs);
+    VEC_FREE(&reader->heap);
+    VEC_FREE(&reader->probes);
+    shelf_guard(&reader->shelf);
+    free(reader);
+}
+
+struct error *reader_add(struct reader *reader, int fd, const char *name)
+{
+    struct input *input = NEW(struct input);
+    input->index = reader->inputs.count;
+    input->name = xstrdup(name);
+    input->source = (struct chunk_source){.fd = fd, .name = input->name};
+    VEC_PUSH(&reader->inputs, input);
+    return chunk_source_start(&input->source);
+}
+
+static void note_progress(struct input *input)
+{
+    const struct contents *chunk = &input->contents;
+    struct progress *run = input->runs.count ? VEC_LAST(&input->runs) : NULL;
+    if (!run || run->recording != chunk->recording || chunk->sequence < run->next_sequence) {
+        notice(NOTICE_DETAIL, "%s was recorded on Linux %s, %s", input->name, chunk->release,
+               chunk->machine);
+        VEC_PUSH(&input->runs, (struct progress){.recording = chunk->recording});
+        run = VEC_LAST(&input->runs);
+    }
+    run->missing_chunks += chunk->sequence - run->next_sequence;
+    run->next_sequence = chunk->sequence + 1;
+    run->hits_written = chunk->hits_before + chunk->hit_count;
+    run->finished = chunk->last;
+    run->losses = chunk->losses;
+
+    strings_guard(&run->probe_names);
+    run->probes.count = 0;
+    VEC_EACH(probe, &chunk->probes) {
+        char *name = xstrdup(probe->probe);
+        VEC_PUSH(&run->probe_names, name);
+        VEC_PUSH(&run->probes, (struct throttled_probe){name, probe->armed_share});
+    }
+}
+
+static uint64_t unread_hits(const struct progress *run)
+{
+    return run->hits_written > run->hits_read ? run->hits_written - run->hits_read : 0;
+}
+
+static void warn_of_damage(const struct input *input)
+{
+    uint64_t chunks = 0, hits = 0;
+    bool finished = input->runs.count && !input->source.cut;
+    VEC_EACH(run, &input->runs) {
+        chunks += run->missing_chunks;
+        hits += unread_hits(run);
+        finished &= run->finished;
+    }
+    /* No later chunk tells of damage at the very end. */
+    chunks = chunks ?: input->source.damaged_places;
+    if (hits)
+        notice(NOTICE_WARNING, "%s: skipped %" PRIu64 " damaged chunk%s; %" PRIu64 " hit%s lost",
+               input->name, chunks, chunks == 1 ? "" : "s", hits, hits == 1 ? " is" : "s are");
+    else if (chunks)
+        notice(NOTICE_WARNING, "%s: skipped %" PRIu64 " damaged chunk%s", input->name, chunks,
+               chunks == 1 ? "" : "s");
+    if (!finished)
+        notice(NOTICE_WARNING,
+               "%s is cut short, so its last hits may be missing\n"
+               "'record' was killed, ran out of room or is still running, or the copy is truncated",
+               input->name);
+}
+
+/* Loads the input's next hit, or says that it has ended. */
+static struct error *advance(struct reader *reader, struct input *input, bool *ended)
+{
+    while (!contents_next_hit(&input->contents, &input->next)) {
+        input->source.damaged_places += input->contents.hits.failed;
+        contents_guard(&input->contents);
+        struct span bytes;
+        TRY(chunk_source_next(&input->source, &bytes));
+        if (!bytes.data) {
+            warn_of_damage(input);
+            *ended = true;
+            return NULL;
+        }
+        if (contents_read(&input->contents, bytes, &reader->shelf))
+            note_progress(input);
+        else
+            cursor_fail(&input->contents.hits);
+    }
+    VEC_LAST(&input->runs)->hits_read++;
+    return NULL;
+}
+
+static bool is_earlier(const struct input *a, const struct input *b)
+{
+    return (COMPARE(a->next.time, b->next.time) ?: COMPARE(a->index, b->index)) < 0;
+}
+
+static void sift_down(struct reader *reader, size_t at)
+{
+    struct input **heap = reader->heap.items;
+    for (size_t child; (child = 2 * at + 1) < reader->heap.count; at = child) {
+        child += child + 1 < reader->heap.count && is_earlier(heap[child + 1], heap[child]);
+        if (!is_earlier(heap[child], heap[at]))
+            return;
+        struct input *moved = heap[at];
+        heap[at] = heap[child];
+        heap[child] = moved;
+    }
+}
+
+static struct error *start(struct reader *reader)
+{
+    reader->started = true;
+    VEC_EACH(input, &reader->inputs) {
+        bool ended = false;
+        TRY(advance(reader, *input, &ended));
+        if (!ended)
+            VEC_PUSH(&reader->heap, *input);
+    }
+    for (size_t i = reader->heap.count / 2; i--;)
+        sift_down(reader, i);
+    return NULL;
+}
+
+struct error *reader_next(struct reader *reader, const struct event **event)
+{
+    if (!reader->started) {
+        TRY(start(reader));
+    } else if (reader->heap.count) {
+        bool ended = false;
+        TRY(advance(reader, reader->heap.items[0], &ended));
+        if (ended)
+            reader->heap.items[0] = reader->heap.items[--reader->heap.count];
+        sift_down(reader, 0);
+    }
+    *event = reader->heap.count ? &reader->heap.items[0]->next : NULL;
+    return NULL;
+}
+
+bool reader_is_drained(const struct reader *reader)
+{
+    return !reader->heap.count || !cursor_left(&reader->heap.items[0]->contents.hits);
+}
+
+static void add_run(struct reader *reader, struct summary *sum, const struct progress *run)
+{
+    sum->lost += run->losses.lost;
+    sum->skipped += run->losses.skipped;
+    sum->missed += run->losses.missed;
+    sum->unwound_in_bpf += run->losses.unwound_in_bpf;
+    sum->unwound_from_copy += run->losses.unwound_from_copy;
+    VEC_EACH(probe, &run->probes)
+        VEC_PUSH(&reader->probes, *probe);
+}
+
+struct summary reader_summary(struct reader *reader, uint64_t delivered)
+{
+    struct summary sum = {.delivered = delivered};
+    reader->probes.count = 0;
+    VEC_EACH(input, &reader->inputs) {
+        /* What the caller stopped short of is not lost. */
+        struct contents rest = (*input)->contents;
+        uint64_t waiting = 0;
+        for (struct event event; contents_next_hit(&rest, &event);)
+            waiting++;
+        uint64_t unread = 0;
+        VEC_EACH(run, &(*input)->runs) {
+            add_run(reader, &sum, run);
+            unread += unread_hits(run);
+        }
+        sum.lost += unread > waiting ? unread - waiting : 0;
+    }
+    sum.hits = sum.delivered + sum.lost + sum.skipped;
+    sum.probes = reader->probes.items;
+    sum.probe_count = reader->probes.count;
+    return sum;
+}
+
+void reader_kernels(const struct reader *reader, struct objects *kernels)
+{
+    MAP_EACH(entry, &reader->shelf.objects) {
+        struct object *object = entry->value;
+        if (object->kind == OBJECT_KERNEL)
+            VEC_PUSH(kernels, object_hold(object));
+    }
+}
