@@ -58,10 +58,11 @@ LIBS := $(filter-out -lZydis,$(LIBS))
 OWN_CPPFLAGS += -DWITHOUT_ZYDIS
 endif
 LIBRARY_PACKAGES := $(foreach pair,$(HEADERS),$(lastword $(subst :, ,$(pair))))
-BUILD_PACKAGES := gcc clang llvm $(LIBRARY_PACKAGES)
+BUILD_PACKAGES := gcc clang llvm protobuf-c-compiler $(LIBRARY_PACKAGES)
 
 SOURCES := $(wildcard user/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+PPROF := $(BUILD)/user/output/profile.pb-c
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PPROF).o
 LIBRARY := $(BUILD)/libstacktap.a
 BPF_OBJECTS := $(BUILD)/bpf/full.o $(BUILD)/bpf/plain.o
 
@@ -80,6 +81,16 @@ $(BUILD)/%.o: %.c | $(BUILD)/ready
 	@echo "  CC  $@"
 	@$(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+$(BUILD)/user/output/flamegraph.o: user/output/flamegraph.html user/output/flamegraph.js
+$(BUILD)/user/output/pprof.o: $(PPROF).h
+
+$(PPROF).c $(PPROF).h &: user/output/profile.proto | $(BUILD)/ready
+	@echo "  GEN $(PPROF).c"
+	@protoc-c --c_out=$(BUILD) $<
+
+$(PPROF).o: $(PPROF).c
+	@$(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -c -o $@ $<
+
 $(BUILD)/user/capture/programs.o: $(BPF_OBJECTS)
 $(BUILD)/user/capture/programs.o: private OWN_CFLAGS += -Wa,-I$(BUILD)
 
@@ -97,7 +108,8 @@ ifdef SYSROOT
 	@tests/vm/fetch-sysroot $(ARCH) $(or $(SUITE),bookworm) $(LIBRARY_PACKAGES)
 endif
 	@missing=; \
-	for pair in $(firstword $(CC)):gcc $(CLANG):clang $(or $(LLVM_STRIP),llvm-strip):llvm; do \
+	for pair in $(firstword $(CC)):gcc $(CLANG):clang $(or $(LLVM_STRIP),llvm-strip):llvm \
+	    protoc-c:protobuf-c-compiler; do \
 	    command -v $${pair%:*} >/dev/null || missing="$$missing $${pair#*:}"; \
 	done; \
 	for pair in $(HEADERS); do \

@@ -24,6 +24,7 @@ lint-shell:
 lint-layers:
 	@tests/check-layers
 
+tidy/user/output/pprof.c: $(PPROF).h
 tidy/%:
 	@clang-tidy --quiet $* -- -fno-caret-diagnostics \
 	    $(if $(filter %.bpf.c,$*),$(BPF_CFLAGS),$(OWN_CPPFLAGS) $(OWN_CFLAGS))

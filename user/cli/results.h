@@ -4,8 +4,12 @@
 #include "cli/options.h"
 #include "event/event.h"
 
+#define DEFAULT_RECORDING "stacktap.data"
+
 /* Checks -f, -i and the like against each other. Touches no file. */
 MUST_CHECK struct error *results_check(const struct options *options, bool counting);
+/* Whether -f names a format that shows nothing but counts: folded, pprof or flamegraph. */
+bool results_only_count(const struct options *options);
 /* The sink of -f and -o. `counting` adds up equal stacks, as `count` does. An error of a sink whose
  * code is EPIPE means that the reader has gone. */
 MUST_CHECK struct error *results_open(const struct options *options, bool counting,

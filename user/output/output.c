@@ -20,10 +20,7 @@ struct printed {
 struct error *format_find(const char *name, const struct format **format)
 {
     static const struct format *const formats[] = {
-        &text_format,
-        &json_format,
-        &perf_format,
-        &folded_format,
+        &text_format, &json_format, &perf_format, &folded_format, &pprof_format, &flamegraph_format,
     };
     SCOPED(text) struct text names = {0};
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {

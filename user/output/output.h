@@ -30,3 +30,6 @@ RETURNS_NONNULL struct sink *output_open(const struct format *format, struct out
                                          struct view view, bool counting);
 /* Takes the file, a terminal. Redraws the top stacks at each interval, and ends as text counts. */
 RETURNS_NONNULL struct sink *output_open_live(struct outfile *file, struct view view);
+
+/* The counts in words, and a sentence for each throttled probe, each after `separator`. */
+void summary_add_text(struct text *out, const struct summary *summary, const char *separator);

@@ -1,0 +1,162 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/glob.h"
+#include "base/interrupt.h"
+#include "base/notice.h"
+#include "cli/commands.h"
+#include "cli/results.h"
+#include "event/outfile.h"
+#include "object/debug_search.h"
+#include "process/container.h"
+#include "record/reader.h"
+
+#define COMM_LENGTH 15
+
+static void on_interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupt_request();
+}
+
+/* In `record -o - | report -`, Ctrl-C reaches both. Read on to the end that `record` then writes;
+ * a second Ctrl-C stops the reading. */
+static void outlast_the_writer(void)
+{
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+}
+
+/* Merging keeps every file open. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static bool is_the_output(const struct options *options, const struct stat *input)
+{
+    struct stat output;
+    return S_ISREG(input->st_mode) && !outfile_is_stdout(options->output) &&
+           !stat(options->output, &output) && output.st_dev == input->st_dev &&
+           output.st_ino == input->st_ino;
+}
+
+static struct error *explain_open_failure(int code, const char *path)
+{
+    struct error *error = error_errno(code, "cannot open %s", path);
+    if (code == EACCES)
+        return error_hint(error, "a recording is private to the user who made it; "
+                                 "hand it over with chown");
+    if (code == ENOENT && !strcmp(path, DEFAULT_RECORDING))
+        return error_hint(error, "name a recording, or make one with 'stacktap record'");
+    return error;
+}
+
+static struct error *add_input(struct reader *reader, const struct options *options,
+                               const char *path)
+{
+    bool standard = !strcmp(path, "-");
+    const char *name = standard ? "standard input" : path;
+    SCOPED(fd)
+    int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                      : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status))
+        return explain_open_failure(errno, name);
+    if (isatty(fd))
+        return error_usage("%s is a terminal, not a recording", name);
+    if (is_the_output(options, &status))
+        return error_usage("-o would overwrite the recording %s", name);
+    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
+        outlast_the_writer();
+    return reader_add(reader, take_fd(&fd), name);
+}
+
+/* The kernel keeps only the start of a long name. */
+static bool comm_matches(const char *wanted, const char *comm)
+{
+    return glob_matches(wanted, comm) || (strlen(comm) == COMM_LENGTH && starts_with(wanted, comm));
+}
+
+static bool label_matches(const char *wanted, const struct container_label *label)
+{
+    struct container container = {
+        .id = (char *)(label->id ?: ""), .name = (char *)label->name, .pod = (char *)label->pod};
+    return (label->id || label->name) && container_matches(&container, wanted);
+}
+
+static bool is_selected(const struct options *options, const struct event *event)
+{
+    return (!options->probe || glob_matches(options->probe, event->probe)) &&
+           (!options->pids.count || numbers_contain(&options->pids, event->pid)) &&
+           (!options->comm || comm_matches(options->comm, event->comm)) &&
+           (!options->container || label_matches(options->container, &event->container));
+}
+
+static struct error *pass_on(struct reader *reader, const struct options *options,
+                             struct sink *sink, uint64_t *delivered)
+{
+    uint64_t seen = 0;
+    for (; !options->max_hits || *delivered < options->max_hits; seen++) {
+        if (reader_is_drained(reader))
+            TRY(sink->flush(sink, NULL));
+        const struct event *next;
+        TRY(reader_next(reader, &next));
+        if (!next)
+            break;
+        if (!is_selected(options, next))
+            continue;
+        struct event event = *next;
+        event.kernel = options->kernel_stack ? event.kernel : NULL;
+        event.user = options->user_stack ? event.user : NULL;
+        TRY(sink->add(sink, &event));
+        ++*delivered;
+    }
+    if (seen > *delivered)
+        notice(NOTICE_INFO, "%ju of %ju recorded hits match", (uintmax_t)*delivered,
+               (uintmax_t)seen);
+    return NULL;
+}
+
+/* Merged recordings may come from several kernels, and -k can be only one of them. */
+static void check_vmlinux(const struct reader *reader)
+{
+    SCOPED(objects) struct objects kernels = {0};
+    reader_kernels(reader, &kernels);
+    VEC_EACH(kernel, &kernels) {
+        SCOPED(error) struct error *error = debug_check_vmlinux(*kernel);
+        if (error)
+            notice_once(NOTICE_WARNING, "%s", error->message);
+    }
+}
+
+struct error *report_command(const struct options *options, int *status)
+{
+    (void)status;
+    bool counting = options->count || results_only_count(options);
+    TRY(results_check(options, counting));
+    allow_many_files();
+    SCOPED(reader) struct reader *reader = reader_new(options->max_stack);
+    if (!options->arguments.count)
+        TRY(add_input(reader, options, DEFAULT_RECORDING));
+    VEC_EACH(path, &options->arguments)
+        TRY(add_input(reader, options, *path));
+
+    SCOPED(sink) struct sink *sink = NULL;
+    TRY(results_open(options, counting, &sink));
+    uint64_t delivered = 0;
+    TRY(pass_on(reader, options, sink, &delivered));
+    struct summary summary = reader_summary(reader, delivered);
+    TRY(sink->finish(sink, &summary));
+    if (debug_options.vmlinux)
+        check_vmlinux(reader);
+    results_print_summary(&summary);
+    return NULL;
+}

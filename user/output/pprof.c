@@ -1,0 +1,312 @@
+/* A gzipped pprof profile. Every object is described as if it were loaded at its link-time
+ * address, so that the same code in different processes has one location.
+ */
+#include <errno.h>
+#include <zlib.h>
+
+#include "base/escape.h"
+#include "event/value.h"
+#include "output/format.h"
+#include "user/output/profile.pb-c.h"
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+
+/* An id is a place in its vector, counted from 1. */
+struct profile {
+    const struct view *view;
+    VEC(void *) owned;
+    VEC(char *) strings;
+    VEC(Pprof__Sample *) samples;
+    VEC(Pprof__Mapping *) mappings;
+    VEC(Pprof__Location *) locations;
+    VEC(Pprof__Function *) functions;
+    struct map string_ids, mapping_ids, location_ids, function_ids;
+};
+
+struct labels {
+    VEC_FIELDS(Pprof__Label *);
+};
+
+static void profile_guard(struct profile *profile)
+{
+    VEC_EACH(memory, &profile->owned)
+        free(*memory);
+    VEC_FREE(&profile->owned);
+    VEC_FREE(&profile->strings);
+    VEC_FREE(&profile->samples);
+    VEC_FREE(&profile->mappings);
+    VEC_FREE(&profile->locations);
+    VEC_FREE(&profile->functions);
+    map_guard(&profile->string_ids);
+    map_guard(&profile->mapping_ids);
+    map_guard(&profile->location_ids);
+    map_guard(&profile->function_ids);
+}
+
+static void *own(struct profile *profile, void *memory)
+{
+    VEC_PUSH(&profile->owned, memory);
+    return memory;
+}
+
+#define OWN_COPY(profile, lvalue) own(profile, xmemdup(&(lvalue), sizeof(lvalue)))
+
+/* Escaped, since pprof prints strings to a terminal as they are. */
+static int64_t bytes_id(struct profile *profile, const void *bytes, size_t size)
+{
+    struct map_entry *entry = map_entry(&profile->string_ids, bytes, size);
+    if (!entry->number) {
+        struct text safe = {0};
+        escape_plain(&safe, bytes, size, "");
+        VEC_PUSH(&profile->strings, own(profile, text_take(&safe)));
+        entry->number = profile->strings.count;
+    }
+    return (int64_t)entry->number - 1;
+}
+
+static int64_t string_id(struct profile *profile, const char *string)
+{
+    return bytes_id(profile, string ?: "", string ? strlen(string) : 0);
+}
+
+static uint64_t function_id(struct profile *profile, const char *name, const char *file)
+{
+    int64_t key[] = {string_id(profile, name), string_id(profile, file)};
+    struct map_entry *entry = map_entry(&profile->function_ids, KEY(key));
+    if (!entry->number) {
+        /* With no system name, pprof leaves the name as it is. */
+        Pprof__Function function = PPROF__FUNCTION__INIT;
+        function.id = entry->number = profile->functions.count + 1;
+        function.name = key[0];
+        function.filename = key[1];
+        VEC_PUSH(&profile->functions, OWN_COPY(profile, function));
+    }
+    return entry->number;
+}
+
+static const struct segment *segment_at(const struct object *object, uint64_t address)
+{
+    VEC_EACH(segment, &object->segments)
+        if (address - segment->address < segment->memory_size)
+            return segment;
+    return NULL;
+}
+
+/* Without a segment, as in the kernel, a mapping grows to cover its locations. */
+static Pprof__Mapping *mapping_of(struct profile *profile, const struct object *object,
+                                  uint64_t address)
+{
+    const struct segment *segment = segment_at(object, address);
+    int64_t path = string_id(profile, object->path);
+    int64_t build_id = string_id(profile, object->build_id.hex);
+    uint64_t key[] = {(uint64_t)path, (uint64_t)build_id, segment ? segment->address : UINT64_MAX};
+    struct map_entry *entry = map_entry(&profile->mapping_ids, KEY(key));
+    if (!entry->value) {
+        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+        mapping.id = profile->mappings.count + 1;
+        mapping.memory_start = segment ? segment->address : address;
+        mapping.memory_limit = segment ? segment->address + segment->memory_size : address;
+        mapping.file_offset = segment ? segment->offset : 0;
+        mapping.filename = path;
+        mapping.build_id = build_id;
+        mapping.has_functions = true;
+        entry->value = OWN_COPY(profile, mapping);
+        VEC_PUSH(&profile->mappings, entry->value);
+    }
+    Pprof__Mapping *mapping = entry->value;
+    if (address < mapping->memory_start)
+        mapping->memory_start = address;
+    if (address >= mapping->memory_limit)
+        mapping->memory_limit = address + 1;
+    return mapping;
+}
+
+static Pprof__Location *new_location(struct profile *profile, size_t lines)
+{
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = profile->locations.count + 1;
+    location.line = own(profile, xcalloc(lines, sizeof(Pprof__Line *)));
+    VEC_PUSH(&profile->locations, OWN_COPY(profile, location));
+    return *VEC_LAST(&profile->locations);
+}
+
+static void add_line(struct profile *profile, Pprof__Location *location, const char *name,
+                     struct source_frame source)
+{
+    Pprof__Line line = PPROF__LINE__INIT;
+    line.function_id = function_id(profile, name, source.file);
+    line.line = source.line;
+    location->line[location->n_line++] = OWN_COPY(profile, line);
+}
+
+static uint64_t frame_location(struct profile *profile, const struct frame *frame)
+{
+    uint64_t key[] = {frame->object ? frame->object->serial : 0, frame->address, frame->exact};
+    struct map_entry *entry = map_entry(&profile->location_ids, KEY(key));
+    if (entry->number)
+        return entry->number;
+    SCOPED(vec) struct lines lines = {0};
+    lines_of_frame(&lines, frame, false, profile->view);
+    Pprof__Location *location = new_location(profile, lines.count);
+    VEC_EACH(line, &lines) {
+        SCOPED(text) struct text name = {0};
+        line_add_name(&name, line, "");
+        add_line(profile, location, text_string(&name), line->source);
+        /* pprof wants a caller's address to lie within its call instruction. */
+        location->address = line->address - (!frame->exact && line->address);
+        if (!frame->object)
+            continue;
+        Pprof__Mapping *mapping = mapping_of(profile, frame->object, location->address);
+        location->mapping_id = mapping->id;
+        mapping->has_filenames |= line->source.file != NULL;
+        mapping->has_line_numbers |= line->source.line != 0;
+        mapping->has_inline_frames |= line->source.line && !profile->view->no_inline;
+    }
+    return entry->number = location->id;
+}
+
+/* A location that is only a name in brackets. */
+static uint64_t note_location(struct profile *profile, const char *prefix, const char *note)
+{
+    SCOPED(heap) char *name = xformat("[%s%s]", prefix, note);
+    int64_t key = string_id(profile, name);
+    struct map_entry *entry = map_entry(&profile->location_ids, KEY(key));
+    if (!entry->number) {
+        Pprof__Location *location = new_location(profile, 1);
+        add_line(profile, location, name, (struct source_frame){0});
+        entry->number = location->id;
+    }
+    return entry->number;
+}
+
+static void add_stack(struct profile *profile, struct numbers *locations, const struct stack *stack)
+{
+    for (size_t i = 0; stack && i < stack->count; i++)
+        VEC_PUSH(locations, frame_location(profile, &stack->frames[i]));
+    if (stack && stack->end != END_COMPLETE)
+        VEC_PUSH(locations, note_location(profile, "incomplete:", stack_end_name(stack->end)));
+}
+
+static void add_label(struct profile *profile, struct labels *labels, const char *key,
+                      const char *string)
+{
+    if (!string || !*string)
+        return;
+    Pprof__Label label = PPROF__LABEL__INIT;
+    label.key = string_id(profile, key);
+    label.str = string_id(profile, string);
+    VEC_PUSH(labels, OWN_COPY(profile, label));
+}
+
+static void add_value_label(struct profile *profile, struct labels *labels,
+                            const struct value *value)
+{
+    Pprof__Label label = PPROF__LABEL__INIT;
+    label.key = bytes_id(profile, value->key.data, value->key.size);
+    if (value->kind == KIND_DURATION || value->kind == KIND_BUCKET) {
+        label.num = (int64_t)value->number;
+        label.num_unit = string_id(profile, "nanoseconds");
+    } else if (value->kind == KIND_STRING && value->bytes.size && !value->number) {
+        label.str = bytes_id(profile, value->bytes.data, value->bytes.size);
+    } else {
+        SCOPED(text) struct text text = {0};
+        value_add_text(&text, value);
+        label.str = string_id(profile, text_string(&text));
+    }
+    VEC_PUSH(labels, OWN_COPY(profile, label));
+}
+
+static void add_sample(struct profile *profile, const struct event *row)
+{
+    struct numbers locations = {0};
+    add_stack(profile, &locations, row->kernel);
+    add_stack(profile, &locations, row->user);
+    if (!locations.count)
+        VEC_PUSH(&locations, note_location(profile, "", row->probe));
+
+    struct labels labels = {0};
+    add_label(profile, &labels, "probe", row->probe);
+    add_label(profile, &labels, "comm", row->comm);
+    add_label(profile, &labels, "container", row->container.name);
+    add_label(profile, &labels, "container_id", row->container.id);
+    add_label(profile, &labels, "pod", row->container.pod);
+    struct cursor values = cursor_over(row->values, false);
+    for (struct value value; value_next(&values, &value);)
+        add_value_label(profile, &labels, &value);
+
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.n_location_id = locations.count;
+    sample.location_id = own(profile, locations.items);
+    sample.n_value = 1;
+    sample.value = OWN_COPY(profile, row->count);
+    sample.n_label = labels.count;
+    sample.label = own(profile, labels.items);
+    VEC_PUSH(&profile->samples, OWN_COPY(profile, sample));
+}
+
+/* pprof takes the first mapping for the program. */
+static void add_main_mapping(struct profile *profile, const struct counts *counts)
+{
+    VEC_EACH(row, &counts->rows) {
+        const struct stack *stack = (*row)->user;
+        if (stack && stack->count) {
+            frame_location(profile, &stack->frames[stack->count - 1]);
+            return;
+        }
+    }
+}
+
+static bool add_gzip(struct text *out, uint8_t *bytes, size_t size)
+{
+    z_stream stream = {0};
+    if (size > INT32_MAX || deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED,
+                                         GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY))
+        return false;
+    stream.next_in = bytes;
+    stream.avail_in = (uInt)size;
+    stream.avail_out = (uInt)deflateBound(&stream, size);
+    stream.next_out = (Bytef *)text_reserve(out, stream.avail_out);
+    bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
+    out->length += stream.total_out;
+    deflateEnd(&stream);
+    return whole;
+}
+
+static void print_counts(struct printer *printer, const struct counts *counts)
+{
+    SCOPED(profile) struct profile profile = {.view = &printer->view};
+    string_id(&profile, "");
+    add_main_mapping(&profile, counts);
+    VEC_EACH(row, &counts->rows)
+        add_sample(&profile, *row);
+
+    Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
+    type.type = string_id(&profile, "hits");
+    type.unit = string_id(&profile, "count");
+    SCOPED(text) struct text summary = {0};
+    summary_add_text(&summary, counts->summary, "; ");
+
+    Pprof__Profile message = PPROF__PROFILE__INIT;
+    message.n_comment = 1;
+    message.comment = (int64_t[]){string_id(&profile, text_string(&summary))};
+    message.n_sample_type = 1;
+    message.sample_type = (Pprof__ValueType *[]){&type};
+    message.n_sample = profile.samples.count;
+    message.sample = profile.samples.items;
+    message.n_mapping = profile.mappings.count;
+    message.mapping = profile.mappings.items;
+    message.n_location = profile.locations.count;
+    message.location = profile.locations.items;
+    message.n_function = profile.functions.count;
+    message.function = profile.functions.items;
+    message.n_string_table = profile.strings.count;
+    message.string_table = profile.strings.items;
+
+    SCOPED(heap) uint8_t *packed = xrealloc(NULL, pprof__profile__get_packed_size(&message), 1);
+    if (!add_gzip(printer->out, packed, pprof__profile__pack(&message, packed)))
+        printer->file->failure = EFBIG;
+}
+
+const struct format pprof_format = {
+    .name = "pprof", .binary = true, .one_document = true, .counts = print_counts};
