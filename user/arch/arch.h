@@ -36,8 +36,10 @@ struct instruction {
     unsigned length;
     enum control_flow flow;
     uint64_t target;
-    enum stack_effect effect; /* only where the architecture has `tracks_stack` */
+    enum stack_effect effect; /* outside a PLT, only with `tracks_stack` */
     int64_t amount;
+    uint64_t refers_to; /* an address that it computes from the pc, or 0 */
+    bool system_call;
     bool padding;     /* does nothing, like a nop or a landing pad */
     bool unprobeable; /* the kernel will not put a breakpoint on it */
     bool table_step;  /* computes an address as a switch statement's jump does */
@@ -52,6 +54,7 @@ struct arch_register {
 struct signal_frame {
     struct span code;
     const int16_t *offsets; /* of each register from sp; 0 if it is not saved */
+    bool only_in_vdso;
 };
 
 /* An argument of a USDT marker: a constant, a register, or the memory at their sum. */
@@ -66,6 +69,7 @@ struct operand {
 struct arch {
     const char *name;
     uint16_t machine; /* of ELF */
+    bool big_endian;
 
     const struct arch_register *registers;
     uint8_t register_count;
@@ -75,14 +79,17 @@ struct arch {
     uint8_t argument_count;
     uint8_t go_arguments[8];
     uint8_t goroutine;
-    uint64_t preserved;    /* the registers that a call leaves as they were */
-    int entry_cfa;         /* CFA minus sp on a function's first instruction */
-    int caller_sp;         /* the caller's sp minus the CFA */
-    int stack_arguments;   /* where they start, from the CFA */
-    uint64_t address_mask; /* removes a signature from a return address */
-    bool has_frame_chain;  /* fp leads to the saved fp and then the return address */
+    uint64_t preserved;       /* the registers that a call leaves as they were */
+    int entry_cfa;            /* CFA minus sp on a function's first instruction */
+    int caller_sp;            /* the caller's sp minus the CFA */
+    int stack_arguments;      /* where they start, from the CFA */
+    uint64_t address_mask;    /* removes a signature from a return address */
+    bool has_frame_chain;     /* fp leads to the saved fp and then the return address */
+    bool frame_record_on_top; /* and the caller's sp is right above those two */
     bool tracks_stack;
-    struct signal_frame signal;
+    uint8_t first_floating, floating_count; /* registers in which others may be saved */
+    int go_injected_frame; /* what Go's signal handler pushes to keep the link register */
+    struct signal_frame signal, old_signal;
 
     /* False if the bytes are no instruction. */
     bool (*decode)(struct span code, uint64_t address, struct instruction *instruction);
@@ -105,6 +112,11 @@ struct arch {
 };
 
 extern const struct arch arch_x86_64, arch_arm64, arch_s390x;
+
+static inline bool arch_is_floating(const struct arch *arch, uint64_t number)
+{
+    return number - arch->first_floating < arch->floating_count;
+}
 
 const struct arch *arch_host(void);
 /* NULL for any other machine. */

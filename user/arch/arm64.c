@@ -62,6 +62,7 @@ static const int16_t sigreturn_offsets[] = {SAVED4(0),  SAVED4(4),  SAVED4(8),
                                             SAVED4(24), SAVED4(28), SAVED(32)};
 
 #define BTI_C 0xd503245f
+#define PLT_PUSH 0xa9bf7bf0 /* stp x16, x30, [sp, #-16]! */
 
 static uint64_t relative(uint64_t address, uint32_t field, unsigned bits)
 {
@@ -90,6 +91,11 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     } else if ((word & 0xffe00000) == 0xd4200000 || !(word >> 16)) {
         out->flow = FLOW_STOP;
     }
+    if (word == PLT_PUSH) {
+        out->effect = EFFECT_ADJUST;
+        out->amount = -16;
+    }
+    out->system_call = word == 0xd4000001;
     out->padding = word == 0xd503201f || word == BTI_C;
     /* Exceptions, and exclusive loads and stores, which a trap between them would fail for ever. */
     out->unprobeable |= word >> 24 == 0xd4 || (word & 0x3f800000) == 0x08000000;
@@ -177,7 +183,10 @@ const struct arch arch_arm64 = {
     .preserved = REGISTER_BIT(LR) - REGISTER_BIT(19),
     .address_mask = (UINT64_C(1) << 48) - 1,
     .has_frame_chain = true,
-    .signal = {{sigreturn_code, sizeof(sigreturn_code)}, sigreturn_offsets},
+    .first_floating = 64,
+    .floating_count = 32,
+    .go_injected_frame = 16,
+    .signal = {{sigreturn_code, sizeof(sigreturn_code)}, sigreturn_offsets, false},
     .decode = decode,
     .plt_slot = plt_slot,
     .plt_step = 4,

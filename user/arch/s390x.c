@@ -27,6 +27,16 @@ static const struct arch_register registers[] = {
     R(11), R(12), R(13), R(14), R(15), ABSENT4, ABSENT4, ABSENT4, ABSENT4, {"pc psw", 2},
 };
 
+/* svc SYS_rt_sigreturn, and svc SYS_sigreturn for a handler that takes no siginfo */
+static const uint8_t rt_sigreturn_code[] = {0x0a, 173}, sigreturn_code[] = {0x0a, 119};
+/* The general registers follow the address half of the PSW. */
+#define SAVED4(at) (at), (at) + 8, (at) + 16, (at) + 24
+#define SAVED(pc)                                                                               \
+    {                                                                                           \
+        SAVED4((pc) + 8), SAVED4((pc) + 40), SAVED4((pc) + 72), SAVED4((pc) + 104), [PC] = (pc) \
+    }
+static const int16_t rt_sigreturn_offsets[] = SAVED(344), sigreturn_offsets[] = SAVED(184);
+
 static uint64_t relative(uint64_t address, uint64_t field, unsigned bits)
 {
     return address + (uint64_t)sign_extend(field, bits) * 2;
@@ -70,6 +80,7 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     } else if (opcode == 0x47 && high == 15) {
         out->flow = FLOW_TABLE_JUMP;
     }
+    out->system_call = opcode == 0x0a;
     out->padding = (opcode == 0x07 && !high) || (opcode == 0xc0 && second == 4);
     out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low);
     return !cursor.failed && address % 2 == 0;
@@ -124,6 +135,7 @@ static uint64_t call_resolver(void *resolver)
 const struct arch arch_s390x = {
     .name = "s390x",
     .machine = EM_S390,
+    .big_endian = true,
     .registers = registers,
     .register_count = ARRAY_SIZE(registers),
     .pc = PC,
@@ -139,6 +151,11 @@ const struct arch arch_s390x = {
     .entry_cfa = 160,
     .caller_sp = -160,
     .address_mask = UINT64_MAX,
+    .first_floating = 16,
+    .floating_count = 16,
+    .go_injected_frame = 8,
+    .signal = {{rt_sigreturn_code, sizeof(rt_sigreturn_code)}, rt_sigreturn_offsets, true},
+    .old_signal = {{sigreturn_code, sizeof(sigreturn_code)}, sigreturn_offsets, true},
     .decode = decode,
     .plt_slot = plt_slot,
     .plt_step = 16,

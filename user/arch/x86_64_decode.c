@@ -131,6 +131,7 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
         .length = instruction->length,
         .flow = flow_of(&decoded, direct),
         .target = direct ? address + instruction->length + first->imm.value.u : 0,
+        .system_call = instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL,
         .padding = instruction->mnemonic == ZYDIS_MNEMONIC_NOP ||
                    instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
         /* The kernel judges vector instructions by the one-byte opcode that they share, and
@@ -145,6 +146,8 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
                       first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
                       second->type == ZYDIS_OPERAND_TYPE_REGISTER,
     };
+    if (instruction->mnemonic == ZYDIS_MNEMONIC_LEA && second->mem.base == ZYDIS_REGISTER_RIP)
+        out->refers_to = address + instruction->length + (uint64_t)second->mem.disp.value;
     if (out->flow == FLOW_NEXT)
         out->effect = stack_effect(&decoded, &out->amount);
     return true;

@@ -1,0 +1,24 @@
+/* Rows for code that has no unwind information, from its instructions.
+ *
+ * Start-up stubs, PLTs, hand-written assembly and all of musl are such code, and most of it keeps
+ * no frame pointer. From each place where a function is known to start, every path is followed and
+ * the depth of the stack is noted. The result counts only if the function is well-formed: paths
+ * agree where they meet, and each return finds the stack as the call left it.
+ */
+#pragma once
+
+#include "object/elf.h"
+#include "unwind/row.h"
+
+struct deriver;
+
+/* The result must not outlive the file. */
+RETURNS_NONNULL struct deriver *deriver_new(struct elf_file *file);
+void deriver_free(struct deriver *deriver);
+
+/* Whether the gap between two functions only aligns the second. With `skim`, its size may decide,
+ * which spares reading every page of a very large file. */
+bool derive_is_padding(struct deriver *deriver, struct range gap, bool skim);
+/* Gives rows for all of `wanted`, a part of `gap`: a whole stretch of code with no information. */
+void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
+                 const struct row_sink *sink);

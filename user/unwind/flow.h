@@ -1,0 +1,50 @@
+/* Follows the paths through functions and notes the shape of the stack at each instruction. */
+#pragma once
+
+#include "base/vec.h"
+#include "unwind/row.h"
+
+/* What says that a function starts at an address, from weakest to strongest. */
+enum evidence {
+    EVIDENCE_LABEL,  /* a symbol with no type, or code that takes the address */
+    EVIDENCE_SYMBOL, /* which may also be a cold part, or a handler that is entered by a jump */
+    EVIDENCE_CALLED,
+    EVIDENCE_ENTRY, /* of the program, unless it turns out to return */
+};
+
+struct start {
+    uint64_t address;
+    enum evidence evidence;
+};
+
+struct starts {
+    VEC_FIELDS(struct start);
+};
+
+/* Distances are in bytes below sp on entry. */
+struct shape {
+    int32_t sp;       /* or SHAPE_UNKNOWN */
+    int32_t fp;       /* or SHAPE_UNKNOWN, if it does not point into this frame */
+    int32_t saved_fp; /* where the caller's is; 0 if it is not saved */
+    bool fp_changed;
+    bool outermost;
+    bool after_system_call;
+};
+
+#define SHAPE_UNKNOWN INT32_MIN
+
+struct stretch {
+    uint64_t start, end;
+    struct shape shape;
+};
+
+struct stretches {
+    VEC_FIELDS(struct stretch);
+};
+
+/* Sorts by address and keeps the strongest evidence for each. */
+void starts_sort(struct starts *starts);
+/* `code` lies at `address`. Adds to `starts` what it finds, and appends the stretches of the
+ * well-formed functions in order. The work is bounded, however much code there is. */
+void flow_analyze(const struct arch *arch, struct span code, uint64_t address,
+                  struct starts *starts, struct stretches *stretches);

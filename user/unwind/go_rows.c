@@ -1,0 +1,179 @@
+#include "unwind/go_rows.h"
+
+#include "base/glob.h"
+
+#define MAX_SWITCHING_SIZE 65536
+
+/* These never come back to the stack that they leave. */
+#define LEAVERS "runtime.mcall runtime.morestack runtime.clone"
+/* These save the goroutine's sp, make one call on the system stack and come back. */
+#define VISITORS "runtime.systemstack runtime.asmcgocall"
+/* A signal handler makes it look as if the interrupted code had called these. */
+#define INJECTED "runtime.asyncPreempt runtime.sigpanic runtime.sigpanic0"
+
+struct function_rows {
+    const struct elf_file *file;
+    const struct arch *arch;
+    const struct go_function *function;
+    bool injected;
+    struct range wanted;
+    const struct row_sink *sink;
+};
+
+/* What a pass over a function that writes to sp has seen so far. */
+struct sweep {
+    bool leaves, visits;
+    bool moved;     /* sp is not where the table says */
+    bool called;    /* since it moved */
+    bool came_back; /* from the visit */
+    bool keeps_fp, fp_set;
+    bool cloned;
+};
+
+static bool is_one_of(const char *names, const struct go_function *function)
+{
+    return !strncmp(function->name, "runtime.", 8) && glob_matches_any(names, function->name);
+}
+
+static struct row sized_row(const struct function_rows *rows, int64_t size, bool fp_saved)
+{
+    const struct arch *arch = rows->arch;
+    struct row row = row_at_depth(arch, size);
+    row.forgets = true;
+    row.interrupts = rows->injected;
+    if (size < 0 || size > INT32_MAX) {
+        row.kind = ROW_CORRUPT;
+    } else if (arch->link == NO_REGISTER) {
+        row.places[arch->fp] = fp_saved ? (struct place){PLACE_AT_CFA, .number = -16}
+                                        : (struct place){.kind = PLACE_SAME};
+    } else {
+        /* The return address is at the bottom of the frame. */
+        row.return_column = arch->pc;
+        row.places[arch->pc] = size ? (struct place){PLACE_AT_CFA, .number = -row.offset}
+                                    : (struct place){PLACE_REGISTER, .number = arch->link};
+        if (rows->injected) {
+            row.places[arch->link] = (struct place){PLACE_AT_CFA, .number = arch->caller_sp};
+            row.places[arch->sp] =
+                (struct place){PLACE_CFA_PLUS, .number = arch->caller_sp + arch->go_injected_frame};
+        }
+    }
+    return row;
+}
+
+static struct row moved_row(const struct function_rows *rows, const struct sweep *sweep,
+                            int64_t size)
+{
+    struct row row = sized_row(rows, size, size > 0);
+    row.switches = true;
+    if (sweep->leaves) {
+        row.kind = ROW_OUTERMOST;
+    } else if (sweep->visits && !sweep->came_back) {
+        row.base = GOROUTINE_SP;
+    } else if (sweep->fp_set) {
+        row.base = rows->arch->fp;
+        row.offset = 16;
+    } else {
+        row.kind = ROW_STACK_SWITCH;
+    }
+    return row;
+}
+
+/* `described` tells whether the table's frame size changes after the instruction. */
+static void follow(struct sweep *sweep, const struct instruction *instruction, bool described)
+{
+    enum stack_effect effect = instruction->effect;
+    if (effect == EFFECT_CLOBBER_SP || effect == EFFECT_RESTORE_SP ||
+        (effect == EFFECT_ADJUST && !described)) {
+        bool returns = sweep->visits && sweep->called && !sweep->came_back;
+        sweep->came_back |= returns;
+        sweep->moved = !returns;
+    } else if (effect == EFFECT_SET_FP) {
+        sweep->keeps_fp = sweep->fp_set = true;
+    } else if (sweep->keeps_fp &&
+               (effect == EFFECT_CLOBBER_FP || effect == EFFECT_POP_FP || effect == EFFECT_LEAVE)) {
+        sweep->fp_set = sweep->moved = false; /* an epilogue */
+    } else if (instruction->flow == FLOW_RETURN && sweep->keeps_fp && !sweep->visits) {
+        sweep->fp_set = sweep->moved = true;
+    }
+    sweep->called |= sweep->moved && instruction->flow == FLOW_CALL;
+    sweep->cloned |= sweep->leaves && instruction->system_call;
+}
+
+/* Where the effect of instructions on sp is not known, only the calls can be placed. */
+static struct row untracked_row(const struct function_rows *rows, struct sweep *sweep,
+                                const struct instruction *instruction, int64_t size)
+{
+    if (instruction->flow != FLOW_CALL || (instruction->target && !sweep->leaves))
+        return (struct row){.kind = ROW_STACK_SWITCH};
+    struct row row = moved_row(rows, sweep, size);
+    sweep->came_back = true;
+    return row;
+}
+
+static uint64_t emit_switching(const struct function_rows *rows, struct go_sizes sizes)
+{
+    const struct go_function *function = rows->function;
+    struct sweep sweep = {.leaves = is_one_of(LEAVERS, function),
+                          .visits = is_one_of(VISITORS, function)};
+    uint64_t at = function->start;
+    while (at - function->start < MAX_SWITCHING_SIZE && go_sizes_next(&sizes)) {
+        struct instruction instruction;
+        while (at < sizes.end && at - function->start < MAX_SWITCHING_SIZE &&
+               rows->arch->decode(elf_bytes_at(rows->file, at), at, &instruction)) {
+            struct row row;
+            if (!rows->arch->tracks_stack && at != function->start)
+                row = untracked_row(rows, &sweep, &instruction, sizes.size);
+            else if (sweep.moved)
+                row = moved_row(rows, &sweep, sizes.size);
+            else
+                row = sized_row(rows, sizes.size, sweep.fp_set);
+            row.starts_child = sweep.cloned && !sweep.moved;
+            row_emit(&row, (struct range){at, at + instruction.length}, rows->wanted, rows->sink);
+            at += instruction.length;
+            follow(&sweep, &instruction, at == sizes.end);
+        }
+    }
+    return at;
+}
+
+static uint64_t emit_ordinary(const struct function_rows *rows, struct go_sizes sizes)
+{
+    uint64_t at = rows->function->start;
+    bool has_frame = false;
+    while (at < rows->wanted.end && go_sizes_next(&sizes) && sizes.end > at) {
+        /* The instruction that follows the making of the frame may be the one that saves fp. */
+        if (sizes.size && !has_frame && rows->arch->link == NO_REGISTER) {
+            struct row row = sized_row(rows, sizes.size, false);
+            row_emit(&row, (struct range){at, at + 1}, rows->wanted, rows->sink);
+            has_frame = true;
+            at++;
+        }
+        struct row row = sized_row(rows, sizes.size, sizes.size > 0);
+        row_emit(&row, (struct range){at, sizes.end}, rows->wanted, rows->sink);
+        at = sizes.end;
+    }
+    return at;
+}
+
+bool go_has_rows(const struct go_table *table, const struct go_function *function)
+{
+    struct go_sizes sizes = go_sizes_of(table, function);
+    return go_sizes_next(&sizes);
+}
+
+void go_rows(const struct elf_file *file, const struct go_table *table,
+             const struct go_function *function, struct range wanted, const struct row_sink *sink)
+{
+    /* Go's own tracebacks stop at its signal handler, but the interrupted code lies beyond. */
+    if (function->outermost && !is_one_of("runtime.sigtramp", function)) {
+        row_emit_kind(ROW_OUTERMOST, wanted, sink);
+        return;
+    }
+    struct function_rows rows = {file,   file->arch, function, is_one_of(INJECTED, function),
+                                 wanted, sink};
+    struct go_sizes sizes = go_sizes_of(table, function);
+    bool switches = function->switches_stacks && !rows.injected;
+    range_narrow(&wanted, switches ? emit_switching(&rows, sizes) : emit_ordinary(&rows, sizes),
+                 UINT64_MAX);
+    row_emit_kind(ROW_UNKNOWN, wanted, sink);
+}

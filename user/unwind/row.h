@@ -1,0 +1,106 @@
+/* How to get from a frame to its caller, for one range of code. Every source of unwind information
+ * yields these, and both halves of the unwinder take them. Addresses are link-time.
+ */
+#pragma once
+
+#include "arch/arch.h"
+
+enum row_kind {
+    ROW_RULES,
+    ROW_OUTERMOST,
+    ROW_FRAME_POINTER, /* nothing better is known than to follow it */
+    ROW_PADDING,       /* between functions; the row before it goes on */
+    ROW_UNKNOWN,
+    ROW_CORRUPT,
+    ROW_STACK_SWITCH,
+};
+
+enum place_kind {
+    PLACE_DEFAULT, /* as the calling convention has it */
+    PLACE_UNDEFINED,
+    PLACE_SAME,
+    PLACE_AT_CFA,   /* in memory at the CFA plus `number` */
+    PLACE_CFA_PLUS, /* that address itself */
+    PLACE_REGISTER, /* in register `number` */
+    PLACE_AT_BASE,  /* in memory at the CFA's base register plus `number` */
+    PLACE_AT_EXPRESSION,
+    PLACE_EXPRESSION,
+};
+
+/* Where the caller's value of a register is. */
+struct place {
+    enum place_kind kind;
+    uint32_t size; /* of `code` */
+    union {
+        int64_t number;
+        const uint8_t *code;
+    };
+};
+
+/* As the base of a CFA: the sp that a goroutine had when it left for the system stack. */
+#define GOROUTINE_SP 0xfe
+
+struct row {
+    uint64_t start, end;
+    enum row_kind kind;
+    uint8_t base; /* the CFA is this register plus `offset`, unless there is an expression */
+    uint8_t return_column;
+    bool signal;       /* the code that a signal handler returns to */
+    bool interrupts;   /* the caller made no call, so its address is exact */
+    bool forgets;      /* registers with no rule may have been changed */
+    bool switches;     /* the caller may be on another stack */
+    bool starts_child; /* outermost if the result register is 0, as after clone(2) */
+    int64_t offset;
+    struct span expression;
+    struct place places[ARCH_REGISTERS];
+};
+
+/* Takes rows in order of address. A row lasts for the call only. */
+struct row_sink {
+    void (*take)(void *context, const struct row *row);
+    void *context;
+};
+
+struct range {
+    uint64_t start, end;
+};
+
+static inline void range_narrow(struct range *range, uint64_t start, uint64_t end)
+{
+    if (start > range->start)
+        range->start = start;
+    if (end < range->end)
+        range->end = end;
+}
+
+/* Passes on the part of a row that is `wanted`. */
+static inline void row_emit(struct row *row, struct range covered, struct range wanted,
+                            const struct row_sink *sink)
+{
+    range_narrow(&covered, wanted.start, wanted.end);
+    row->start = covered.start;
+    row->end = covered.end;
+    if (covered.start < covered.end)
+        sink->take(sink->context, row);
+}
+
+static inline void row_emit_kind(enum row_kind kind, struct range range,
+                                 const struct row_sink *sink)
+{
+    row_emit(&(struct row){.kind = kind}, range, range, sink);
+}
+
+/* The row of a function that has moved sp down by `depth` bytes and saved nothing. */
+static inline struct row row_at_depth(const struct arch *arch, int64_t depth)
+{
+    struct row row = {.base = arch->sp, .offset = arch->entry_cfa + depth};
+    row.return_column = arch->link == NO_REGISTER ? arch->pc : arch->link;
+    if (arch->link == NO_REGISTER)
+        row.places[arch->pc] = (struct place){PLACE_AT_CFA, .number = -arch->entry_cfa};
+    return row;
+}
+
+static inline struct span place_code(const struct place *place)
+{
+    return (struct span){place->code, place->size};
+}

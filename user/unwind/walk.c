@@ -1,0 +1,311 @@
+#include "unwind/walk.h"
+
+#include "unwind/expression.h"
+#include "unwind/info.h"
+
+/* Functions that give an enum stack_end use END_COMPLETE for success. */
+#define STEP(call)                       \
+    do {                                 \
+        enum stack_end reason_ = (call); \
+        if (reason_)                     \
+            return reason_;              \
+    } while (0)
+
+struct walk {
+    const struct walk_source *source;
+    const struct arch *arch;
+    struct machine machine;
+    struct registers registers; /* of the frame at hand */
+    struct code_place place;    /* of its pc */
+    bool exact, guessed;
+    bool outermost;
+    bool left_goroutine;
+    uint64_t sp;        /* at most the true one, even where the register is unknown */
+    uint64_t lowest_sp; /* so far */
+};
+
+static void set_register(struct registers *registers, uint8_t number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= REGISTER_BIT(number);
+}
+
+static void close_info(void *info)
+{
+    unwind_info_close(info);
+}
+
+static struct unwind_info *info_of(struct object *object)
+{
+    if (!object->attached[ATTACHED_UNWIND_INFO].data)
+        object_attach(object, ATTACHED_UNWIND_INFO, unwind_info_open(object), close_info);
+    return object->attached[ATTACHED_UNWIND_INFO].data;
+}
+
+/* A call may be the last instruction of its mapping. */
+static struct code_place locate(const struct walk *walk, uint64_t pc, bool exact)
+{
+    struct code_place place = walk->source->locate(walk->source->context, pc - !exact);
+    place.address = place.kind == CODE_NONE ? pc : place.address + !exact;
+    return place;
+}
+
+static enum stack_end find_row(const struct walk *walk, struct code_place place, bool exact,
+                               const struct row **row)
+{
+    static const struct row frame_pointer = {.kind = ROW_FRAME_POINTER};
+    if (place.kind == CODE_NONE)
+        return END_NO_MAPPING;
+    if (place.kind == CODE_GENERATED) {
+        *row = &frame_pointer;
+        return END_COMPLETE;
+    }
+    struct unwind_info *info = place.kind == CODE_FILE ? info_of(place.object) : NULL;
+    if (!info)
+        return END_UNREADABLE_FILE;
+    if (unwind_info_file(info)->arch != walk->arch)
+        return END_UNSUPPORTED_ABI;
+    *row = unwind_info_row(info, place.address - !exact);
+    return END_COMPLETE;
+}
+
+/* Takes off a signature, and puts back what a return probe has replaced. */
+static enum stack_end true_return(const struct walk *walk, uint64_t cfa, uint64_t *address)
+{
+    const struct copy_head *head = walk->source->head;
+    *address &= walk->arch->address_mask;
+    if (!head->trampoline || *address != head->trampoline)
+        return END_COMPLETE;
+    for (size_t i = 0; i < head->trampoline_count && i < MAX_TRAMPOLINES; i++) {
+        if (head->returns[i].sp == cfa - (uint64_t)walk->arch->entry_cfa) {
+            *address = head->returns[i].address & walk->arch->address_mask;
+            return END_COMPLETE;
+        }
+    }
+    return END_NO_UNWIND_INFO;
+}
+
+/* Whether something could have put this address on the stack for a return. */
+static bool is_return_address(const struct walk *walk, struct code_place place)
+{
+    if (place.kind != CODE_FILE || walk->place.kind != CODE_FILE || !walk->arch->follows_call)
+        return place.kind != CODE_NONE;
+    const struct row *row;
+    if (find_row(walk, place, false, &row))
+        return false;
+    struct span before = elf_bytes_at(unwind_info_file(info_of(place.object)), place.address - 8);
+    return row->signal || (before.size >= 8 && walk->arch->follows_call(before.data));
+}
+
+static enum stack_end step_by_frame_pointer(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t fp, caller_fp, pc;
+    if (!arch->has_frame_chain || machine_register(&walk->machine, arch->fp, &fp) || fp % 8 ||
+        fp < walk->sp || fp - walk->sp > MAX_GUESSED_FRAME ||
+        machine_load(&walk->machine, fp, 8, &caller_fp) ||
+        machine_load(&walk->machine, fp + 8, 8, &pc) || true_return(walk, fp + 16, &pc) || !pc)
+        return END_NO_UNWIND_INFO;
+    struct code_place place = locate(walk, pc, false);
+    if (!is_return_address(walk, place))
+        return END_NO_UNWIND_INFO;
+    walk->registers.known = walk->registers.floating = 0;
+    set_register(&walk->registers, arch->pc, pc);
+    set_register(&walk->registers, arch->fp, caller_fp);
+    walk->sp = fp + 16;
+    if (arch->frame_record_on_top)
+        set_register(&walk->registers, arch->sp, walk->sp);
+    walk->place = place;
+    walk->exact = false;
+    walk->guessed = true;
+    return END_COMPLETE;
+}
+
+/* After a step by frame pointer that left sp unknown: if this function has a frame record too, fp
+ * points at it, and the row tells how far that is from the CFA. */
+static bool cfa_from_frame_record(const struct walk *walk, const struct row *row, uint64_t *cfa)
+{
+    const struct arch *arch = walk->arch;
+    const struct place *fp = &row->places[arch->fp], *pc = &row->places[row->return_column];
+    if (!walk->guessed || fp->kind != PLACE_AT_CFA || pc->kind != PLACE_AT_CFA ||
+        (uint64_t)pc->number - (uint64_t)fp->number != 8 ||
+        machine_register(&walk->machine, arch->fp, cfa))
+        return false;
+    *cfa -= (uint64_t)fp->number;
+    return true;
+}
+
+static enum stack_end find_cfa(struct walk *walk, const struct row *row, uint64_t *cfa)
+{
+    if (row->expression.data)
+        return expression_evaluate(&walk->machine, row->expression, NULL, cfa);
+    if (row->base == NO_REGISTER)
+        return END_BAD_UNWIND_INFO;
+    if (row->base == GOROUTINE_SP) {
+        /* Only the latest switch is on record. */
+        *cfa = walk->source->head->goroutine_sp;
+        if (!*cfa || walk->left_goroutine)
+            return END_STACK_SWITCH;
+        walk->left_goroutine = true;
+    } else {
+        enum stack_end end = machine_register(&walk->machine, row->base, cfa);
+        if (end)
+            return row->base == walk->arch->sp && cfa_from_frame_record(walk, row, cfa)
+                       ? END_COMPLETE
+                       : end;
+    }
+    *cfa += (uint64_t)row->offset;
+    return END_COMPLETE;
+}
+
+static enum stack_end recover(const struct walk *walk, const struct row *row, uint8_t column,
+                              uint64_t cfa, uint64_t *value)
+{
+    const struct machine *machine = &walk->machine;
+    const struct place *place = &row->places[column];
+    uint64_t number = (uint64_t)place->number;
+    switch (place->kind) {
+    case PLACE_DEFAULT:
+    case PLACE_SAME:
+        return column == walk->arch->pc ? END_BAD_UNWIND_INFO
+                                        : machine_register(machine, column, value);
+    case PLACE_AT_CFA:
+        return machine_load(machine, cfa + number, 8, value);
+    case PLACE_CFA_PLUS:
+        *value = cfa + number;
+        return END_COMPLETE;
+    case PLACE_REGISTER:
+        return arch_is_floating(walk->arch, number) ? END_FLOAT_REGISTER
+                                                    : machine_register(machine, number, value);
+    case PLACE_AT_BASE:
+        return machine_load(machine, cfa - (uint64_t)row->offset + number, 8, value);
+    case PLACE_AT_EXPRESSION:
+        STEP(expression_evaluate(machine, place_code(place), &cfa, value));
+        return machine_load(machine, *value, 8, value);
+    case PLACE_EXPRESSION:
+        return expression_evaluate(machine, place_code(place), &cfa, value);
+    default:
+        return END_UNKNOWN_REGISTER;
+    }
+}
+
+/* A register that cannot be recovered ends the walk only when a later frame needs it. */
+static void recover_others(const struct walk *walk, const struct row *row, uint64_t cfa,
+                           struct registers *caller)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t kept = row->forgets ? 0 : arch->preserved;
+    *caller = walk->registers;
+    caller->known &= kept;
+    caller->floating &= kept;
+    for (uint8_t column = 0; column < arch->register_count; column++) {
+        if (row->places[column].kind == PLACE_DEFAULT || column == row->return_column)
+            continue;
+        uint64_t bit = REGISTER_BIT(column);
+        enum stack_end end = recover(walk, row, column, cfa, &caller->values[column]);
+        caller->known = end ? caller->known & ~bit : caller->known | bit;
+        caller->floating =
+            end == END_FLOAT_REGISTER ? caller->floating | bit : caller->floating & ~bit;
+    }
+}
+
+static enum stack_end recover_sp(const struct walk *walk, const struct row *row, uint64_t cfa,
+                                 uint64_t *sp)
+{
+    enum place_kind kind = row->places[walk->arch->sp].kind;
+    if (kind != PLACE_DEFAULT && kind != PLACE_SAME) {
+        enum stack_end end = recover(walk, row, walk->arch->sp, cfa, sp);
+        if (end != END_FLOAT_REGISTER)
+            return end;
+    }
+    *sp = cfa + (uint64_t)walk->arch->caller_sp;
+    return END_COMPLETE;
+}
+
+/* A caller's frame lies above. One below all that was seen is on another stack, and is no loop. */
+static bool makes_progress(const struct walk *walk, const struct row *row, uint64_t sp)
+{
+    return sp > walk->sp || sp < walk->lowest_sp || row->switches ||
+           (walk->exact && sp == walk->sp);
+}
+
+static enum stack_end step_by_rules(struct walk *walk, const struct row *row)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t cfa, pc, sp;
+    walk->machine.bias = walk->registers.values[arch->pc] - walk->place.address;
+    STEP(find_cfa(walk, row, &cfa));
+    STEP(recover(walk, row, row->return_column, cfa, &pc));
+    STEP(true_return(walk, cfa, &pc));
+    /* The other way to mark the outermost frame. */
+    walk->outermost = !pc && !row->interrupts && !row->forgets;
+    if (walk->outermost)
+        return END_COMPLETE;
+    STEP(recover_sp(walk, row, cfa, &sp));
+    if (!makes_progress(walk, row, sp))
+        return END_BAD_UNWIND_INFO;
+    walk->place = locate(walk, pc, row->interrupts);
+    /* Only a signal can show that the thread really was where there is no code. */
+    if (walk->place.kind == CODE_NONE && !row->signal)
+        return END_NO_MAPPING;
+    struct registers caller;
+    recover_others(walk, row, cfa, &caller);
+    set_register(&caller, arch->pc, pc);
+    set_register(&caller, arch->sp, sp);
+    walk->registers = caller;
+    walk->sp = sp;
+    if (sp < walk->lowest_sp)
+        walk->lowest_sp = sp;
+    walk->exact = row->interrupts;
+    walk->guessed = false;
+    return END_COMPLETE;
+}
+
+/* Moves to the caller, or sets `outermost`. */
+static enum stack_end step(struct walk *walk, struct frame *frame)
+{
+    const struct row *row;
+    STEP(find_row(walk, walk->place, walk->exact, &row));
+    frame->exact |= row->signal;
+    uint64_t result;
+    walk->outermost = row->kind == ROW_OUTERMOST ||
+                      (row->starts_child &&
+                       !machine_register(&walk->machine, walk->arch->result, &result) && !result);
+    if (walk->outermost)
+        return END_COMPLETE;
+    switch (row->kind) {
+    case ROW_RULES:
+        return step_by_rules(walk, row);
+    case ROW_FRAME_POINTER:
+        return step_by_frame_pointer(walk);
+    case ROW_CORRUPT:
+        return END_BAD_UNWIND_INFO;
+    case ROW_STACK_SWITCH:
+        return END_STACK_SWITCH;
+    default:
+        return END_NO_UNWIND_INFO;
+    }
+}
+
+enum stack_end walk_stack(const struct walk_source *source, size_t limit, struct frames *frames)
+{
+    const struct arch *arch = source->arch;
+    struct walk walk = {.source = source, .arch = arch, .exact = true};
+    walk.machine = (struct machine){&walk.registers, arch->big_endian, .read = source->read,
+                                    .context = source->context};
+    for (uint8_t number = 0; number < arch->register_count; number++)
+        if (arch->registers[number].slot != NO_REGISTER)
+            set_register(&walk.registers, number,
+                         source->head->registers[arch->registers[number].slot]);
+    walk.sp = walk.lowest_sp = walk.registers.values[arch->sp];
+    walk.place = locate(&walk, walk.registers.values[arch->pc], true);
+    for (size_t count = 0; !walk.outermost; count++) {
+        if (count == limit)
+            return END_MAX_STACK;
+        VEC_PUSH(frames, (struct frame){walk.place.kind == CODE_NONE ? NULL : walk.place.object,
+                                        walk.place.address, walk.registers.values[arch->pc],
+                                        walk.exact, walk.guessed});
+        STEP(step(&walk, VEC_LAST(frames)));
+    }
+    return END_COMPLETE;
+}
