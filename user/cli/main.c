@@ -18,8 +18,6 @@ enum {
 #pragma weak record_command
 #pragma weak report_command
 #pragma weak list_command
-#pragma weak symbolize_command
-#pragma weak debuginfo_command
 #pragma weak doctor_command
 
 #define PROBE_HELP                                                                         \

@@ -12,6 +12,7 @@
 #include "object/packages.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
+#define MAX_FOLDER_SCAN 1000
 
 struct debug_options debug_options;
 
@@ -219,8 +220,25 @@ static void find_for_kernel(struct hunt *hunt)
     }
 }
 
+/* A file in a folder that the user named is known by its build-id, whatever it is called. */
+static void try_any_name(struct hunt *hunt, const char *directory)
+{
+    SCOPED(strings) struct strings names = {0};
+    if (hunt->found || !*hunt->build_id.hex || !file_list(OWN_ROOT, directory, &names))
+        return;
+    for (size_t i = 0; i < names.count && i < MAX_FOLDER_SCAN && !hunt->found; i++) {
+        SCOPED(heap) char *path = xformat("%s/%s", directory, names.items[i]);
+        SCOPED(elf_file) struct elf_file *file = NULL;
+        if (succeeded(elf_file_open_path(OWN_ROOT, path, &file)) &&
+            !strcmp(file->build_id.hex, hunt->build_id.hex))
+            try_path(hunt, OWN_ROOT, "%s", path);
+    }
+}
+
 static struct elf_file *conclude(struct hunt *hunt, bool download)
 {
+    VEC_EACH(directory, &debug_options.directories)
+        try_any_name(hunt, *directory);
     if (!hunt->found && download && !debug_options.no_debuginfod && *hunt->build_id.hex &&
         debuginfod_is_configured()) {
         SCOPED(heap) char *path = NULL;
@@ -260,8 +278,12 @@ struct elf_file *debug_file_find(const struct debug_search *search)
         find_for_program(&hunt);
     else
         find_for_kernel(&hunt);
-    bool given = object->kind == OBJECT_KERNEL && debug_options.vmlinux && hunt.symbols_only;
-    return conclude(&hunt, search->download && !given);
+    if (object->kind == OBJECT_KERNEL && debug_options.vmlinux && hunt.symbols_only &&
+        !strcmp(hunt.symbols_only->path, debug_options.vmlinux)) {
+        map_guard(&hunt.tried);
+        return hunt.symbols_only;
+    }
+    return conclude(&hunt, search->download);
 }
 
 struct elf_file *debug_file_find_shared(const struct debug_search *search, struct elf_file *debug,
@@ -276,8 +298,7 @@ struct elf_file *debug_file_find_shared(const struct debug_search *search, struc
     *wanted = name;
     SCOPED(heap) char *real = file_link("/proc/self/fd/%d", debug->fd);
     SCOPED(heap)
-    char *home = path_directory(debug->path),
-         *real_home = path_directory(real ?: debug->path);
+    char *home = path_directory(debug->path), *real_home = path_directory(real ?: debug->path);
     int root = search->object->root;
     if (*name == '/') {
         try_path(&hunt, root, "%s", name);

@@ -32,6 +32,7 @@ static struct {
 } library;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool fetching;
 static const char *given_up; /* why, once this run has */
 
 /* The library calls back only about once a second, so it runs on a thread that can be left behind.
@@ -241,7 +242,14 @@ static struct error *fetch(const struct build_id *id, const char *name, char **p
 struct error *debuginfod_fetch(const struct build_id *id, const char *name, char **path)
 {
     pthread_mutex_lock(&lock);
+    fetching = true;
     struct error *error = fetch(id, name, path);
+    fetching = false;
     pthread_mutex_unlock(&lock);
     return error;
+}
+
+bool debuginfod_is_fetching(void)
+{
+    return fetching;
 }

@@ -9,3 +9,5 @@ bool debuginfod_is_configured(void);
  * either, this run asks no more; and for ten minutes no run waits for the same silent servers.
  */
 MUST_CHECK struct error *debuginfod_fetch(const struct build_id *id, const char *name, char **path);
+/* Whether a call of debuginfod_fetch is under way. Safe in a signal handler. */
+bool debuginfod_is_fetching(void);

@@ -52,6 +52,9 @@ void lines_of_frame(struct lines *lines, const struct frame *frame, bool kernel,
 /* The function, or else "object+0x1234". Escapes the characters in `also` too. */
 void line_add_name(struct text *out, const struct line *line, const char *also);
 
+/* "name+0x38", unescaped; nothing if the line is in no symbol. */
+void line_add_symbol(struct text *out, const struct line *line);
+
 static inline bool line_has_offset(const struct line *line)
 {
     return !line->inlined && line->source.function && line->naming->has_offset;

@@ -152,6 +152,22 @@ static void add_stack(struct text *out, const struct view *view, const struct st
     text_add(out, "]}");
 }
 
+void json_add_place(struct text *out, const struct view *view, uint64_t asked,
+                    const struct frame *frame)
+{
+    SCOPED(vec) struct lines lines = {0};
+    SCOPED(text) struct text symbol = {0};
+    lines_of_frame(&lines, frame, false, view);
+    line_add_symbol(&symbol, lines.items);
+    text_add_char(out, '{');
+    add_address(out, "address", asked);
+    add_string(out, "symbol", text_string(&symbol));
+    text_add(out, ",\"frames\":[");
+    VEC_EACH(line, &lines)
+        add_line(out, line);
+    text_add(out, "]}\n");
+}
+
 static void add_stacks(const struct view *view, const struct event *event, struct text *out)
 {
     add_stack(out, view, event->kernel, true);

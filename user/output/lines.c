@@ -41,3 +41,12 @@ void line_add_name(struct text *out, const struct line *line, const char *also)
     }
     text_add_address(out, line->address);
 }
+
+void line_add_symbol(struct text *out, const struct line *line)
+{
+    if (!line->naming || !line->naming->symbol)
+        return;
+    text_add(out, line->naming->symbol);
+    text_add_char(out, '+');
+    text_add_address(out, line->naming->offset);
+}

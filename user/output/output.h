@@ -31,5 +31,11 @@ RETURNS_NONNULL struct sink *output_open(const struct format *format, struct out
 /* Takes the file, a terminal. Redraws the top stacks at each interval, and ends as text counts. */
 RETURNS_NONNULL struct sink *output_open_live(struct outfile *file, struct view view);
 
+/* One address on its own, as `symbolize` shows it. `asked` is the address as the user gave it. */
+void text_add_place(struct text *out, const struct view *view, uint64_t asked,
+                    const struct frame *frame);
+void json_add_place(struct text *out, const struct view *view, uint64_t asked,
+                    const struct frame *frame);
+
 /* The counts in words, and a sentence for each throttled probe, each after `separator`. */
 void summary_add_text(struct text *out, const struct summary *summary, const char *separator);

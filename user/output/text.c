@@ -165,6 +165,27 @@ void text_add_stacks(const struct view *view, const struct event *event, struct 
     VEC_FREE(&table.cells);
 }
 
+void text_add_place(struct text *out, const struct view *view, uint64_t asked,
+                    const struct frame *frame)
+{
+    SCOPED(vec) struct lines lines = {0};
+    SCOPED(text) struct text symbol = {0};
+    lines_of_frame(&lines, frame, false, view);
+    line_add_symbol(&symbol, lines.items);
+    text_add_address(out, asked);
+    text_add_char(out, ' ');
+    escape_string(out, symbol.length ? text_string(&symbol) : "(no symbol)");
+    text_add_char(out, '\n');
+
+    struct table table = {0};
+    VEC_EACH(line, &lines)
+        table_add_line(&table, view, line);
+    for (size_t i = 0; i < lines.count; i++)
+        print_line(out, view, &table, &lines.items[i], i);
+    text_guard(&table.contents);
+    VEC_FREE(&table.cells);
+}
+
 const char *text_clock(struct printer *printer, uint64_t time)
 {
     if (!*printer->clock || printer->clock_second != time / SECOND) {

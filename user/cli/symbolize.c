@@ -1,0 +1,95 @@
+#include <unistd.h>
+
+#include "base/parse.h"
+#include "cli/commands.h"
+#include "cli/subject.h"
+#include "object/debug_search.h"
+#include "output/output.h"
+
+#define MAX_QUOTED 60
+
+struct symbolizer {
+    const struct subject *subject;
+    struct outfile *file;
+    struct view view;
+    __typeof__(text_add_place) *print;
+};
+
+static struct error *check(const struct options *options)
+{
+    if (!options->object == !options->kernel)
+        return error_hint(error_usage("give either -e FILE or --kernel"),
+                          "-e takes a file's link-time addresses, and --kernel run-time ones");
+    if (options->format && strcmp(options->format, "text") != 0 &&
+        strcmp(options->format, "json") != 0)
+        return error_usage("-f: '%s' is not one of text|json", options->format);
+    uint64_t address;
+    VEC_EACH(argument, &options->arguments)
+        if (!parse_hex(*argument, &address))
+            return error_usage("'%.*s' is not a hexadecimal address", MAX_QUOTED, *argument);
+    return NULL;
+}
+
+/* The words are separated by blanks or commas. */
+static struct error *print_addresses(const struct symbolizer *symbolizer, char *words)
+{
+    const struct subject *subject = symbolizer->subject;
+    for (const char *word; (word = strtok_r(words, " \t,", &words));) {
+        uint64_t address;
+        if (!parse_hex(word, &address))
+            return error_new("'%.*s' is not a hexadecimal address", MAX_QUOTED, word);
+        struct frame frame = {.object = subject->object, .address = address, .exact = true};
+        SCOPED(object) struct object *located = NULL;
+        if (subject->kernel) {
+            struct kernel_place place = kernel_locate(subject->kernel, address);
+            frame.object = located = place.object;
+            frame.address = place.address;
+            frame.runtime_address = address;
+        }
+        symbolizer->print(&symbolizer->file->buffer, &symbolizer->view, address, &frame);
+    }
+    return NULL;
+}
+
+/* Answers before it waits, so that a program can ask one address at a time through pipes. */
+static struct error *print_input(const struct symbolizer *symbolizer)
+{
+    SCOPED(line_reader) struct line_reader reader = {.fd = STDIN_FILENO};
+    for (char *line; outfile_spill(symbolizer->file);) {
+        if (line_reader_is_drained(&reader))
+            TRY(outfile_flush(symbolizer->file));
+        TRY(error_context(line_reader_next(&reader, &line), "standard input"));
+        if (!line)
+            break;
+        TRY(error_context(print_addresses(symbolizer, line), "line %u of standard input",
+                          reader.number));
+    }
+    return NULL;
+}
+
+struct error *symbolize_command(const struct options *options, int *status)
+{
+    (void)status;
+    SCOPED(subject) struct subject subject = {0};
+    SCOPED(outfile) struct outfile *file = NULL;
+    TRY(check(options));
+    TRY(subject_open(options->object, &subject));
+    if (subject.kernel)
+        TRY(debug_check_vmlinux(subject.object));
+    if (subject.kernel && kernel_hides_addresses(subject.kernel))
+        return error_hint(error_new("the kernel hides its addresses"),
+                          "run as root with kernel.kptr_restrict below 2, or give link-time "
+                          "addresses with -e VMLINUX");
+    TRY(outfile_open(NULL, &file));
+    bool json = options->format && !strcmp(options->format, "json");
+    struct symbolizer symbolizer = {
+        .subject = &subject,
+        .file = file,
+        .view = {.no_inline = options->no_inline, .addresses = options->addresses},
+        .print = json ? json_add_place : text_add_place};
+    VEC_EACH(argument, &options->arguments)
+        TRY(print_addresses(&symbolizer, *argument));
+    SCOPED(error) struct error *error = options->arguments.count ? NULL : print_input(&symbolizer);
+    TRY(outfile_flush(file));
+    return TAKE(error);
+}
