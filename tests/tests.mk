@@ -34,7 +34,7 @@ AS_ROOT = $(SUDO) $(TEST_ENV) STACKTAP_TEST_CACHE=$(shell . tests/vm/cache.sh &&
 
 QUICK_SUITES := host offline unit
 SUITES := 6.1 6.12 legacy plain sanitized $(QUICK_SUITES)
-CROSS_SUITES := arm64 s390x
+CROSS_SUITES := arm64 s390x arm64-16k
 
 .PHONY: test check test-cross bench soak fuzz fixtures unit-programs fuzz-programs sanitize
 
@@ -57,13 +57,15 @@ test-cross:
 	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES)
 	$(call run_suites,$(CROSS_SUITES))
 
-$(addprefix suite-,$(SUITES) $(CROSS_SUITES)): suite-%: all fixtures
+$(addprefix suite-,$(SUITES) $(CROSS_SUITES) package): suite-%: all fixtures
 	@$(AS_ROOT) tests/run-suite $*
 suite-unit: unit-programs
 suite-sanitized suite-offline suite-host: sanitize
-$(CROSS_SUITES:%=suite-%): suite-%: cross-%
+suite-arm64 suite-arm64-16k: cross-arm64
+suite-s390x: cross-s390x
+suite-package: build-deb
 
-$(CROSS_SUITES:%=cross-%): cross-%:
+cross-arm64 cross-s390x: cross-%:
 	@$(MAKE) ARCH=$* BUILD=$(BUILD)/$* all unit-programs port-fixtures
 
 bench:

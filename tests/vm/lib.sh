@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What the guest scripts share. A guest is named by its kernel series (6.1, 6.12) when it is
-# x86-64, and otherwise by its architecture (arm64, s390x).
+# x86-64, and otherwise by its architecture (arm64, s390x). arm64-16k has pages of 16 KiB.
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck source=tests/vm/cache.sh
@@ -16,7 +16,7 @@ die() {
 debian_arch() {
     case $1 in
     6.* | x86_64) echo amd64 ;;
-    *) echo "$1" ;;
+    *) echo "${1%-16k}" ;;
     esac
 }
 
@@ -29,14 +29,19 @@ private_apt() {
     local options=(-qq "-oAPT::Architecture=$arch" "-oAPT::Architectures=$arch"
         "-oDir::State::Lists=$state/lists" "-oDir::State::status=$state/status" "-oDir::Cache=$state"
         "-oDir::Etc::SourceList=$state/sources.list" "-oDir::Etc::SourceParts=$state/none"
-        -oAPT::Sandbox::User=root -oAPT::Install-Recommends=false -oDebug::NoLocking=true)
-    if [[ -z $(find "$state/updated" -mmin -60 2>/dev/null) ]]; then
-        mkdir -p "$state/lists/partial" "$state/archives/partial" "$state/none"
-        touch "$state/status"
-        debian_sources "$suite" >"$state/sources.list"
-        apt-get "${options[@]}" update >&2 || die "cannot fetch Debian's $suite package lists for $arch"
-        touch "$state/updated"
-    fi
+        -oAPT::Sandbox::User=root -oAPT::Install-Recommends=false -oDebug::NoLocking=true
+        -oAcquire::Retries=3 -oAcquire::Languages=none)
+    mkdir -p "$state/lists/partial" "$state/archives/partial" "$state/none"
+    {
+        flock 8
+        if [[ -z $(find "$state/updated" -mmin -60 2>/dev/null) ]]; then
+            touch "$state/status"
+            debian_sources "$suite" >"$state/sources.list"
+            apt-get "${options[@]}" update >&2 ||
+                die "cannot fetch Debian's $suite package lists for $arch"
+            touch "$state/updated"
+        fi
+    } 8>"$state/lock"
     "$tool" "${options[@]}" "$@"
 }
 

@@ -118,7 +118,15 @@ static void add_unit(struct line_reader *reader, int unit)
         text_add_char(line, (char)unit);
         return;
     }
-    if (unit < 0x800) {
+    const uint8_t *end = (const uint8_t *)text_string(line) + line->length;
+    if (unit >> 10 == 0xdc00 >> 10 && line->length >= 3 && end[-3] == 0xed && end[-2] >> 4 == 0xa) {
+        /* The second half of a surrogate pair: the first was added as if it stood alone. */
+        unit = 0x10000 + ((end[-2] & 0xf) << 16 | (end[-1] & 0x3f) << 10 | (unit & 0x3ff));
+        line->length -= 3;
+        text_add_char(line, (char)(0xf0 | unit >> 18));
+        text_add_char(line, (char)(0x80 | (unit >> 12 & 0x3f)));
+        text_add_char(line, (char)(0x80 | (unit >> 6 & 0x3f)));
+    } else if (unit < 0x800) {
         text_add_char(line, (char)(0xc0 | unit >> 6));
     } else {
         text_add_char(line, (char)(0xe0 | unit >> 12));
