@@ -143,6 +143,7 @@ struct error *report_command(const struct options *options, int *status)
     bool counting = options->count || results_only_count(options);
     TRY(results_check(options, counting));
     allow_many_files();
+    signal(SIGPIPE, SIG_IGN);
     SCOPED(reader) struct reader *reader = reader_new(options->max_stack);
     if (!options->arguments.count)
         TRY(add_input(reader, options, DEFAULT_RECORDING));

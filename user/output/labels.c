@@ -204,10 +204,13 @@ void summary_add_text(struct text *out, const struct summary *summary, const cha
                     summary->unwound_in_bpf, summary->unwound_from_copy);
     for (size_t i = 0; i < summary->probe_count; i++) {
         const struct throttled_probe *probe = &summary->probes[i];
-        if (probe->armed_share < 1)
-            text_printf(out,
-                        "%s%s was armed %.3g%% of the time to keep within --budget; "
-                        "its counts are not scaled",
-                        separator, probe->probe, 100 * probe->armed_share);
+        if (probe->armed_share >= 1)
+            continue;
+        text_add(out, separator);
+        escape_string(out, probe->probe);
+        text_printf(out,
+                    " was armed %.3g%% of the time to keep within --budget; "
+                    "its counts are not scaled",
+                    100 * probe->armed_share);
     }
 }

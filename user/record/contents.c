@@ -2,6 +2,7 @@
 
 #include "event/value.h"
 #include "record/chunk.h"
+#include "record/digest.h"
 #include "symbol/image.h"
 
 /* In all the stacks of a chunk. The writer closes one long before. */
@@ -33,7 +34,8 @@ static uint64_t next_within(struct cursor *cursor, uint64_t least, uint64_t most
 static struct object *read_object(struct cursor *body)
 {
     enum object_kind kind = next_within(body, 0, OBJECT_JIT);
-    cursor_uleb(body); /* the identity only keeps definitions apart */
+    struct digest digest = {.size = cursor_uleb(body)};
+    digest.hash = cursor_uleb(body);
     SCOPED(object) struct object *object = object_new(kind, next_string(body));
     object->recorded = true;
 
@@ -58,7 +60,10 @@ static struct object *read_object(struct cursor *body)
         segment.flags = (uint32_t)cursor_uleb(body);
         VEC_PUSH(&object->segments, segment);
     }
-    return body->failed ? NULL : TAKE(object);
+    if (body->failed)
+        return NULL;
+    object->fd = digest_open(object->path, digest);
+    return TAKE(object);
 }
 
 static void define_object(struct contents *contents, struct cursor *body, struct shelf *shelf)
@@ -74,7 +79,20 @@ static void define_object(struct contents *contents, struct cursor *body, struct
     VEC_PUSH(&contents->objects, object);
 }
 
-static void define_frame(struct contents *contents, struct cursor *body)
+/* A JIT may put other code at an address, so each of its symbols gets an object of its own. */
+static struct object *object_of_jit_symbol(struct shelf *shelf, const struct object *jit,
+                                           const char *symbol)
+{
+    SCOPED(heap) char *key = xformat("JIT %ju %s", (uintmax_t)jit->serial, symbol);
+    struct map_entry *entry = map_entry(&shelf->objects, STRING_KEY(key));
+    if (!entry->value) {
+        struct object *object = entry->value = object_new(OBJECT_JIT, jit->path);
+        object->recorded = true;
+    }
+    return entry->value;
+}
+
+static void define_frame(struct contents *contents, struct cursor *body, struct shelf *shelf)
 {
     uint64_t object = next_within(body, 0, contents->objects.count);
     uint64_t flags = cursor_uleb(body);
@@ -85,6 +103,8 @@ static void define_frame(struct contents *contents, struct cursor *body)
     frame.runtime_address = frame.address + cursor_uleb(body);
     const char *symbol = next_optional_string(body);
     uint64_t offset = cursor_uleb(body);
+    if (frame.object && frame.object->kind == OBJECT_JIT && symbol)
+        frame.object = object_of_jit_symbol(shelf, frame.object, symbol);
     if (frame.object && symbol && !body->failed)
         object_note_symbol(frame.object, frame.address, frame.exact, symbol, offset);
     VEC_PUSH(&contents->frames, frame);
@@ -132,7 +152,7 @@ static bool read_definitions(struct contents *contents, struct cursor all, struc
         if (kind == DEFINE_OBJECT)
             define_object(contents, &body, shelf);
         else if (kind == DEFINE_FRAME)
-            define_frame(contents, &body);
+            define_frame(contents, &body, shelf);
         else if (kind == DEFINE_STACK)
             define_stack(contents, &body, shelf->max_stack);
         else if (kind == DEFINE_TASK)

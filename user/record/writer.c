@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "record/chunk.h"
+#include "record/digest.h"
 #include "symbol/image.h"
 
 /* Half of the second that a killed tracer may lose; the rest is for the way here. */
@@ -36,6 +37,7 @@ struct writer {
     struct text losses, written_losses;
     struct text definitions, hits, scratch;
     struct open_chunk chunk;
+    struct map digests; /* by the serial of an object */
 };
 
 /* 0 for NULL, or else one more than the length, and then the bytes with a terminator. */
@@ -61,6 +63,20 @@ static uint64_t intern(struct writer *writer, struct map *map, enum definition k
     return entry->number;
 }
 
+static struct digest digest_for(struct writer *writer, const struct object *object)
+{
+    if (*object->build_id.hex || object->fd < 0)
+        return (struct digest){0};
+    if (writer->digests.count >= MAX_CACHED_SERIALS)
+        map_clear(&writer->digests, free);
+    struct map_entry *entry = map_entry(&writer->digests, KEY(object->serial));
+    if (!entry->value) {
+        struct digest digest = digest_of(object->fd);
+        entry->value = xmemdup(&digest, sizeof(digest));
+    }
+    return *(struct digest *)entry->value;
+}
+
 static uint64_t object_number(struct writer *writer, const struct object *object)
 {
     if (!object)
@@ -70,7 +86,10 @@ static uint64_t object_number(struct writer *writer, const struct object *object
         return entry->number;
     SCOPED(text) struct text body = {0};
     text_add_uleb(&body, object->kind);
-    text_add_uleb(&body, *object->build_id.hex ? 0 : writer->id + object->serial);
+    struct digest digest = digest_for(writer, object);
+    bool recognisable = *object->build_id.hex || digest.size;
+    text_add_uleb(&body, digest.size);
+    text_add_uleb(&body, recognisable ? digest.hash : writer->id + object->serial);
     add_string(&body, object->path);
     add_string(&body, object->build_id.hex);
     add_string(&body, object->release);
@@ -237,6 +256,7 @@ static void destroy(struct sink *sink)
 {
     struct writer *writer = (struct writer *)sink;
     open_chunk_clear(&writer->chunk);
+    map_clear(&writer->digests, free);
     text_guard(&writer->losses);
     text_guard(&writer->written_losses);
     text_guard(&writer->definitions);

@@ -1,0 +1,146 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "event/tally.h"
+#include "event/value.h"
+
+static struct object *file(const char *path, const char *id)
+{
+    struct object *object = object_new(OBJECT_FILE, path);
+    snprintf(object->build_id.hex, sizeof(object->build_id.hex), "%s", id);
+    return object;
+}
+
+/* Takes the frame's object. */
+static void add(struct tally *tally, struct frame frame, enum stack_end end, bool kernel)
+{
+    SCOPED(stack) struct stack *stack = stack_new(&frame, 1, end);
+    object_release(frame.object);
+    struct event event = {.count = 1, .probe = "p", .comm = "c"};
+    *(kernel ? &event.kernel : &event.user) = stack;
+    tally_add(tally, &event);
+}
+
+static void add_user(struct tally *tally, struct frame frame)
+{
+    add(tally, frame, END_COMPLETE, false);
+}
+
+static void processes_of_one_build_add_up(void **state)
+{
+    (void)state;
+    SCOPED(tally) struct tally tally = {0};
+    for (uint64_t base = 0x1000; base <= 0x3000; base += 0x1000)
+        add_user(&tally, (struct frame){file("/a", "11"), 16, .runtime_address = base + 16});
+    SCOPED(vec) struct rows rows = {0};
+    tally_rows(&tally, &rows);
+    assert_int_equal(rows.count, 1);
+    assert_int_equal(rows.items[0]->count, 3);
+    assert_int_equal(rows.items[0]->user->frames[0].runtime_address, 0);
+}
+
+static void different_stacks_stay_apart(void **state)
+{
+    (void)state;
+    SCOPED(tally) struct tally tally = {0};
+    add_user(&tally, (struct frame){file("/a", "11"), .address = 16});
+    add_user(&tally, (struct frame){file("/a", "11"), .address = 17});
+    add_user(&tally, (struct frame){file("/a", "22"), .address = 16});
+    add_user(&tally, (struct frame){file("/b", "11"), .address = 16});
+    add_user(&tally, (struct frame){file("/a", ""), .address = 16});
+    add_user(&tally, (struct frame){file("/a", ""), .address = 16});
+    add_user(&tally, (struct frame){file("/a", "11"), 16, .exact = true});
+    add_user(&tally, (struct frame){file("/a", "11"), 16, .guessed = true});
+    add_user(&tally, (struct frame){.address = 16});
+    add(&tally, (struct frame){file("/a", "11"), .address = 16}, END_MAX_STACK, false);
+    add(&tally, (struct frame){file("/a", "11"), .address = 16}, END_COMPLETE, true);
+    assert_int_equal(tally.rows.count, 11);
+}
+
+static void a_kernel_address_is_kept_until_hosts_disagree(void **state)
+{
+    (void)state;
+    static const uint64_t seen[] = {0x1010, 0x1010, 0x2010}, shown[] = {0x1010, 0x1010, 0};
+    SCOPED(tally) struct tally tally = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(seen); i++) {
+        add(&tally, (struct frame){file("[kernel]", "11"), 16, .runtime_address = seen[i]},
+            END_COMPLETE, true);
+        SCOPED(vec) struct rows rows = {0};
+        tally_rows(&tally, &rows);
+        assert_int_equal(rows.count, 1);
+        assert_int_equal(rows.items[0]->kernel->frames[0].runtime_address, shown[i]);
+    }
+}
+
+static void rows_come_in_one_order(void **state)
+{
+    (void)state;
+    static const struct event events[] = {
+        {.count = 9, .probe = "z", .comm = "c"},
+        {.count = 1, .probe = "a", .comm = "bc"},
+        {.count = 1, .probe = "ab", .comm = "c"},
+        {.count = 1, .probe = "ab", .comm = "c", .values = {(const uint8_t *)"1", 1}},
+        {.count = 1, .probe = "ab", .comm = "c", .container = {.id = "x"}},
+    };
+    for (size_t first = 0; first < ARRAY_SIZE(events); first++) {
+        SCOPED(tally) struct tally tally = {0};
+        for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+            tally_add(&tally, &events[(first + i) % ARRAY_SIZE(events)]);
+        SCOPED(vec) struct rows rows = {0};
+        tally_rows(&tally, &rows);
+        assert_int_equal(rows.count, ARRAY_SIZE(events));
+        for (size_t i = 0; i < rows.count; i++) {
+            assert_string_equal(rows.items[i]->probe, events[i].probe);
+            assert_int_equal(rows.items[i]->values.size, events[i].values.size);
+            assert_int_equal(!rows.items[i]->container.id, !events[i].container.id);
+        }
+    }
+}
+
+static void fresh_copies_of_a_stack_do_not_pile_up(void **state)
+{
+    (void)state;
+    SCOPED(tally) struct tally tally = {0};
+    for (size_t i = 0; i < 40000; i++)
+        add_user(&tally, (struct frame){.address = 16});
+    assert_int_equal(tally.total, 40000);
+    assert_int_equal(tally.stacks.count, 1);
+    assert_in_range(tally.serials.count, 1, 20000);
+}
+
+static bool is_valid(const struct text *values, size_t size)
+{
+    return values_are_valid((struct span){(const uint8_t *)values->data, size});
+}
+
+static void values_are_checked_at_every_depth(void **state)
+{
+    (void)state;
+    SCOPED(text) struct text values = {0};
+    value_append(&values, "n", KIND_SIGNED, UINT64_MAX, NULL, 0);
+    for (size_t size = 1; size < values.length; size++)
+        assert_false(is_valid(&values, size));
+    for (size_t depth = 0; depth < 100; depth++) {
+        assert_int_equal(is_valid(&values, values.length), depth <= MAX_VALUE_DEPTH + 1);
+        struct text outer = {0};
+        value_append(&outer, "g", KIND_GROUP, 0, values.data, values.length);
+        text_guard(&values);
+        values = outer;
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(processes_of_one_build_add_up),
+        cmocka_unit_test(different_stacks_stay_apart),
+        cmocka_unit_test(a_kernel_address_is_kept_until_hosts_disagree),
+        cmocka_unit_test(rows_come_in_one_order),
+        cmocka_unit_test(fresh_copies_of_a_stack_do_not_pile_up),
+        cmocka_unit_test(values_are_checked_at_every_depth),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
