@@ -67,6 +67,23 @@ static void add_array(struct deriver *deriver, uint32_t type, uint64_t tag, uint
         add_relocated(deriver, address, size);
 }
 
+static bool decode_at(const struct deriver *deriver, uint64_t at, struct instruction *instruction)
+{
+    return deriver->arch->decode(elf_bytes_at(deriver->file, at), at, instruction);
+}
+
+/* What the entry point calls never returns, so nothing else may show that it is a function. */
+static void add_entry(struct deriver *deriver, uint64_t at)
+{
+    VEC_PUSH(&deriver->starts, (struct start){at, EVIDENCE_ENTRY});
+    struct instruction instruction = {0};
+    for (int i = 0; i < 32 && instruction.flow == FLOW_NEXT && decode_at(deriver, at, &instruction);
+         i++)
+        at += instruction.length;
+    if (instruction.flow == FLOW_CALL)
+        add_called(deriver, instruction.target);
+}
+
 struct deriver *deriver_new(struct elf_file *file)
 {
     struct deriver *deriver = NEW(struct deriver);
@@ -81,7 +98,7 @@ struct deriver *deriver_new(struct elf_file *file)
     add_array(deriver, SHT_INIT_ARRAY, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
     add_array(deriver, SHT_FINI_ARRAY, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
     if (file->header.e_entry)
-        VEC_PUSH(&deriver->starts, (struct start){file->header.e_entry, EVIDENCE_ENTRY});
+        add_entry(deriver, file->header.e_entry);
     starts_sort(&deriver->starts);
     VEC_TRIM(&deriver->starts);
     return deriver;
@@ -101,11 +118,6 @@ void deriver_free(struct deriver *deriver)
     map_clear(&deriver->gaps, free_stretches);
     map_guard(&deriver->gaps);
     free(deriver);
-}
-
-static bool decode_at(const struct deriver *deriver, uint64_t at, struct instruction *instruction)
-{
-    return deriver->arch->decode(elf_bytes_at(deriver->file, at), at, instruction);
 }
 
 static size_t first_start(const struct deriver *deriver, struct range gap)

@@ -19,6 +19,6 @@ void deriver_free(struct deriver *deriver);
 /* Whether the gap between two functions only aligns the second. With `skim`, its size may decide,
  * which spares reading every page of a very large file. */
 bool derive_is_padding(struct deriver *deriver, struct range gap, bool skim);
-/* Gives rows for all of `wanted`, a part of `gap`: a whole stretch of code with no information. */
+/* Gives rows for all of `wanted`, from an analysis of `gap`, the code around it. */
 void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
                  const struct row_sink *sink);

@@ -10,7 +10,10 @@ struct node {
     int32_t amount;
     uint8_t length, flow, effect;
     bool padding, system_call;
+    bool starts_function, called, branched_to;
+    uint32_t order; /* of its visit */
     bool visited;
+    bool settled; /* part of a well-formed function */
     struct shape shape;
 };
 
@@ -35,7 +38,11 @@ struct analysis {
     struct start start;
     struct numbers visited; /* indexes of nodes, in the order of their visits */
     struct paths branches, after_calls;
-    bool returns, joins, aligned_call, unaligned_call;
+    bool returns; /* or joins a function that is settled */
+    bool joins;   /* one of the first `known_visits` instructions */
+    size_t known_visits;
+    bool leaves; /* by a jump, with its frame still there */
+    bool aligned_call, unaligned_call;
     bool has_table;
     struct shape at_table;
 };
@@ -106,6 +113,7 @@ static void decode_all(struct analysis *analysis)
     SCOPED(vec) struct numbers pending = {0};
     VEC_EACH(start, analysis->starts)
         VEC_PUSH(&pending, start->address);
+    VEC_PUSH(&pending, analysis->address);
     for (size_t i = 0; i < pending.count; i++)
         decode_run(analysis, pending.items[i], &seen, &pending);
     VEC_SORT(&analysis->nodes, compare_nodes);
@@ -121,9 +129,8 @@ static struct node *node_at(const struct analysis *analysis, uint64_t address)
 
 static bool starts_function(const struct analysis *analysis, uint64_t address)
 {
-    size_t count = VEC_UPPER_BOUND(analysis->starts, address, address);
-    const struct start *start = count ? &analysis->starts->items[count - 1] : NULL;
-    return start && start->address == address && start->evidence > EVIDENCE_LABEL;
+    const struct node *node = node_at(analysis, address);
+    return node && node->starts_function;
 }
 
 static int32_t lower(int32_t distance, int64_t amount)
@@ -224,24 +231,30 @@ static bool note_flow(struct analysis *analysis, const struct node *node, struct
 static bool follow_path(struct analysis *analysis, struct path path)
 {
     for (;;) {
-        /* Whatever lies beyond speaks for itself. */
-        if (!holds(analysis, path.address) ||
-            (analysis->visited.count && starts_function(analysis, path.address) &&
-             (path.shape.outermost || path.shape.sp)))
-            return true;
         struct node *node = node_at(analysis, path.address);
+        bool has_frame = path.shape.outermost || path.shape.sp;
+        /* Only a cold part is entered with a frame, and it speaks for itself. */
+        if (!holds(analysis, path.address) ||
+            (node && node->starts_function && analysis->visited.count && has_frame)) {
+            analysis->leaves |= has_frame;
+            return !node || !node->called || path.shape.outermost;
+        }
         if (!node || ++analysis->steps > (size_t)8 * MAX_INSTRUCTIONS)
             return false;
         if (node->visited) {
-            analysis->joins = true;
+            analysis->joins |= !node->settled && node->order < analysis->known_visits;
+            analysis->returns |= node->settled && node->shape.sp == path.shape.sp;
             return agree(&node->shape, &path.shape);
         }
         node->visited = true;
+        node->order = (uint32_t)analysis->visited.count;
         node->shape = path.shape;
         VEC_PUSH(&analysis->visited, (uint64_t)(node - analysis->nodes.items));
-        if (!note_flow(analysis, node, path.shape) ||
-            (!path.shape.outermost && !apply(&path.shape, node)))
+        if (!note_flow(analysis, node, path.shape))
             return false;
+        /* A jump to another stack, as in longjmp, says nothing against the way there. */
+        if (!path.shape.outermost && !apply(&path.shape, node))
+            return node->effect == EFFECT_CLOBBER_SP;
         if (node->flow != FLOW_NEXT && node->flow != FLOW_BRANCH)
             return true;
         path.address += node->length;
@@ -305,6 +318,7 @@ static void follow_cases(struct analysis *analysis)
         if (node->visited || node->padding || node->flow == FLOW_STOP)
             continue;
         size_t visits = analysis->visited.count;
+        analysis->known_visits = visits;
         bool returned = analysis->returns;
         analysis->returns = analysis->joins = false;
         bool fits = follow_all(analysis, (struct path){node->address, analysis->at_table}) &&
@@ -317,12 +331,13 @@ static void follow_cases(struct analysis *analysis)
     }
 }
 
-static bool analyze_function(struct analysis *analysis, struct start start)
+/* Leaves the instructions of a well-formed function visited. */
+static bool is_well_formed(struct analysis *analysis, struct start start)
 {
     struct shape shape = {.fp = SHAPE_UNKNOWN, .outermost = start.evidence == EVIDENCE_ENTRY};
     analysis->start = start;
     analysis->visited.count = 0;
-    analysis->returns = analysis->has_table = false;
+    analysis->returns = analysis->has_table = analysis->leaves = false;
     analysis->aligned_call = analysis->unaligned_call = false;
     bool sound = (shape.outermost || analysis->arch->tracks_stack) &&
                  follow_all(analysis, (struct path){start.address, shape});
@@ -330,10 +345,71 @@ static bool analyze_function(struct analysis *analysis, struct start start)
         follow_cases(analysis);
     /* One that never returns shows by the alignment at its calls that it was called itself. */
     if (sound && (analysis->returns || start.evidence >= EVIDENCE_CALLED ||
-                  (analysis->aligned_call && !analysis->unaligned_call)))
+                  (analysis->aligned_call && !analysis->unaligned_call && !analysis->leaves)))
         return true;
     forget_visits(analysis, 0);
     return false;
+}
+
+static bool settle(struct analysis *analysis, struct start start)
+{
+    bool sound = is_well_formed(analysis, start);
+    VEC_EACH(index, &analysis->visited)
+        analysis->nodes.items[*index].settled = true;
+    return sound;
+}
+
+/* Whether a function that nothing names may start at a node, by what comes before it. */
+static bool may_start(const struct analysis *analysis, size_t index)
+{
+    const struct node *node = &analysis->nodes.items[index];
+    if (node->visited || node->flow == FLOW_STOP || (node->padding && node->address % 16))
+        return false;
+    return !index || !falls_through(node[-1].flow) || (node[-1].padding && !node->padding) ||
+           ((node[-1].flow == FLOW_CALL || node[-1].padding) && node->address % 16 == 0);
+}
+
+/* A function that only passes its arguments on has no return to prove it one. */
+static bool is_forwarder(const struct analysis *analysis, const struct node *node)
+{
+    const struct node *first = analysis->nodes.items;
+    if (node == first || !node[-1].padding || node->address % 16)
+        return false;
+    for (int i = 0; i < 8 && node && node->flow == FLOW_NEXT && !node->effect; i++)
+        node = node_at(analysis, node->address + node->length);
+    return node && node->flow == FLOW_INDIRECT_JUMP;
+}
+
+/* Marks where functions start, so that no path runs on into one after a call that never returns.
+ * Unnamed ones are tried from the last to the first for the same reason. */
+static void mark_functions(struct analysis *analysis)
+{
+    VEC_EACH(start, analysis->starts) {
+        struct node *node = node_at(analysis, start->address);
+        if (node && start->evidence == EVIDENCE_LABEL && is_forwarder(analysis, node))
+            start->evidence = EVIDENCE_CALLED;
+        if (node) {
+            node->starts_function = start->evidence > EVIDENCE_LABEL;
+            node->called = start->evidence == EVIDENCE_CALLED;
+        }
+    }
+    VEC_EACH(node, &analysis->nodes) {
+        struct node *target = node->flow == FLOW_BRANCH ? node_at(analysis, node->target) : NULL;
+        if (target)
+            target->branched_to = true;
+    }
+    for (size_t i = analysis->nodes.count; i--;) {
+        struct node *node = &analysis->nodes.items[i];
+        size_t before = i;
+        while (before && analysis->nodes.items[before - 1].padding && i - before < 16)
+            before--;
+        if (node->starts_function || node->branched_to || !before || !may_start(analysis, i) ||
+            analysis->nodes.items[before - 1].flow != FLOW_CALL)
+            continue;
+        node->starts_function =
+            is_well_formed(analysis, (struct start){node->address, EVIDENCE_LABEL});
+        forget_visits(analysis, 0);
+    }
 }
 
 static bool same_shape(const struct shape *a, const struct shape *b)
@@ -361,14 +437,18 @@ void flow_analyze(const struct arch *arch, struct span code, uint64_t address,
 {
     struct analysis analysis = {.arch = arch, .code = code, .address = address, .starts = starts};
     decode_all(&analysis);
+    mark_functions(&analysis);
     for (int evidence = EVIDENCE_ENTRY; evidence >= EVIDENCE_LABEL; evidence--) {
         VEC_EACH(start, starts) {
             /* Old linkers give a library its first function as an entry point. */
-            if ((int)start->evidence == evidence && !analyze_function(&analysis, *start) &&
+            if ((int)start->evidence == evidence && !settle(&analysis, *start) &&
                 evidence == EVIDENCE_ENTRY)
                 start->evidence = EVIDENCE_SYMBOL;
         }
     }
+    for (size_t i = 0; i < analysis.nodes.count; i++)
+        if (may_start(&analysis, i))
+            settle(&analysis, (struct start){analysis.nodes.items[i].address, EVIDENCE_LABEL});
     collect(&analysis, stretches);
     VEC_FREE(&analysis.nodes);
     VEC_FREE(&analysis.visited);

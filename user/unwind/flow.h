@@ -6,7 +6,7 @@
 
 /* What says that a function starts at an address, from weakest to strongest. */
 enum evidence {
-    EVIDENCE_LABEL,  /* a symbol with no type, or code that takes the address */
+    EVIDENCE_LABEL,  /* a symbol with no type, code that takes the address, or a hole */
     EVIDENCE_SYMBOL, /* which may also be a cold part, or a handler that is entered by a jump */
     EVIDENCE_CALLED,
     EVIDENCE_ENTRY, /* of the program, unless it turns out to return */

@@ -11,6 +11,8 @@
 
 #define MAX_CACHED_ROWS 8192
 #define MANY_FUNCTIONS 8192
+#define LARGE_GAP 1024
+#define SMALL_SECTION (1 << 20)
 #define PLT_SECTIONS ".plt .plt.* .iplt"
 
 struct unwind_info {
@@ -197,6 +199,11 @@ static void gap_rows(struct unwind_info *info, struct range *wanted, struct rang
     } else if (!section) {
         row_emit_kind(ROW_UNKNOWN, *wanted, sink);
     } else if (!signal_rows(info, wanted, sink)) {
+        /* Where much is undescribed, the calls in the code around it show where functions start. */
+        struct range around = {0, UINT64_MAX};
+        narrow_to_code(info->file, wanted->start, &around);
+        if (gap.end - gap.start >= LARGE_GAP && around.end - around.start <= SMALL_SECTION)
+            gap = around;
         derive_rows(info->deriver, gap, glob_matches_any(PLT_SECTIONS, section), *wanted, sink);
     }
 }
