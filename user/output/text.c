@@ -103,6 +103,21 @@ static void table_add_line(struct table *table, const struct view *view, const s
     }
 }
 
+static struct table table_of(const struct view *view, const struct lines *lines)
+{
+    struct table table = {0};
+    VEC_RESERVE(&table.cells, lines->count * COLUMNS);
+    VEC_EACH(line, lines)
+        table_add_line(&table, view, line);
+    return table;
+}
+
+static void table_guard(struct table *table)
+{
+    text_guard(&table->contents);
+    VEC_FREE(&table->cells);
+}
+
 static const char *cell_colour(const struct line *line, enum column column)
 {
     if (column != COLUMN_FUNCTION)
@@ -151,9 +166,7 @@ void text_add_stacks(const struct view *view, const struct event *event, struct 
     size_t kernel_lines = lines.count;
     lines_of_stack(&lines, event->user, false, view);
 
-    struct table table = {0};
-    VEC_EACH(line, &lines)
-        table_add_line(&table, view, line);
+    SCOPED(table) struct table table = table_of(view, &lines);
     for (size_t i = 0; i <= lines.count; i++) {
         if (i == kernel_lines)
             print_end(out, view, event->kernel, "kernel");
@@ -161,8 +174,6 @@ void text_add_stacks(const struct view *view, const struct event *event, struct 
             print_line(out, view, &table, &lines.items[i], i);
     }
     print_end(out, view, event->user, "user");
-    text_guard(&table.contents);
-    VEC_FREE(&table.cells);
 }
 
 void text_add_place(struct text *out, const struct view *view, uint64_t asked,
@@ -177,13 +188,9 @@ void text_add_place(struct text *out, const struct view *view, uint64_t asked,
     escape_string(out, symbol.length ? text_string(&symbol) : "(no symbol)");
     text_add_char(out, '\n');
 
-    struct table table = {0};
-    VEC_EACH(line, &lines)
-        table_add_line(&table, view, line);
+    SCOPED(table) struct table table = table_of(view, &lines);
     for (size_t i = 0; i < lines.count; i++)
         print_line(out, view, &table, &lines.items[i], i);
-    text_guard(&table.contents);
-    VEC_FREE(&table.cells);
 }
 
 const char *text_clock(struct printer *printer, uint64_t time)

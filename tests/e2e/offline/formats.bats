@@ -189,9 +189,9 @@ END
     on_terminal report "$SAMPLE" >coloured
     grep -q $'\033\[1mveth_xmit' coloured
     NO_COLOR=1 on_terminal report "$SAMPLE" >plain
-    TERMINAL=dumb on_terminal report "$SAMPLE" >dumb
+    TERMINAL=dumb on_terminal report "$SAMPLE" >simple
     on_terminal report "$SAMPLE" -o file
-    run ! grep $'\033' plain dumb file
+    run ! grep $'\033' plain simple file
     sed $'s/\033\[[0-9]*m//g' coloured | diff - plain
 }
 
