@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/tracefs.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
@@ -63,7 +65,7 @@ static int try_loops(void)
     };
     static const struct bpf_insn program[] = {
         SET(BPF_REG_1, 1),
-        {.code = BPF_LD | BPF_DW | BPF_IMM,
+        {.code = BPF_LD | BPF_DW,
          .dst_reg = BPF_REG_2,
          .src_reg = BPF_PSEUDO_FUNC,
          .imm = CALLBACK - 2},
@@ -156,7 +158,7 @@ static int try_uprobe_multi(void)
  * attached. */
 static int try_fentry(void)
 {
-    if (!feature_present(FEATURE_LOOPS))
+    if (try_loops())
         return EOPNOTSUPP;
     SCOPED(btf) struct btf *btf = btf__parse_raw(KERNEL_BTF);
     int target = btf ? btf__find_by_name_kind(btf, "register_ftrace_direct", BTF_KIND_FUNC) : -1;
@@ -167,9 +169,13 @@ static int try_fentry(void)
                         .attach_btf_id = (uint32_t)target));
 }
 
+/* It may be read-only, or closed by lockdown. Opening the file for appending changes nothing. */
 static int try_tracefs(void)
 {
-    return try_file("/sys/kernel/tracing/uprobe_events");
+    int tracefs = tracefs_open();
+    SCOPED(fd)
+    int fd = tracefs < 0 ? -1 : openat(tracefs, "uprobe_events", O_WRONLY | O_APPEND | O_CLOEXEC);
+    return fd < 0 ? errno : 0;
 }
 
 /* The event source is there even when the processor, or a hypervisor, offers no debug registers.
@@ -208,7 +214,7 @@ static const struct trial {
     [FEATURE_FENTRY] = {"fentry", "fentry programs", try_fentry,
                         "they need a JIT and CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS"},
     [FEATURE_TRACEFS] = {"tracefs", "probe definitions in tracefs", try_tracefs,
-                         "run as root, or mount -t tracefs none /sys/kernel/tracing"},
+                         "they need CONFIG_UPROBE_EVENTS"},
     [FEATURE_WATCHPOINTS] = {"watchpoints", "hardware watchpoints", try_watchpoints,
                              "they need CONFIG_HAVE_HW_BREAKPOINT and a free debug register"},
     [FEATURE_TRACEPOINTS] = {"tracepoints", "tracepoints", try_tracepoints,
@@ -337,7 +343,7 @@ static int try_kernel_reads(void)
 {
     static const struct bpf_insn program[] = {
         {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
-        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
         SET(BPF_REG_2, 8),
         SET(BPF_REG_3, 0),
         CALL(BPF_FUNC_probe_read_kernel),

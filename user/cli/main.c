@@ -18,7 +18,6 @@ enum {
 #pragma weak record_command
 #pragma weak report_command
 #pragma weak list_command
-#pragma weak doctor_command
 
 #define PROBE_HELP                                                                         \
     "A probe is [NAME=]PLACE [VALUE...] [if CONDITION], as one argument. Places:\n"        \
