@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lzma.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -180,14 +181,26 @@ static bool unpack_zstd(struct elf_file *file, struct section *section, const GE
     return gelf_update_shdr(section->handle, &section->header);
 }
 
+/* The packed bytes are not read again, so their pages need not count against this process. Should
+ * libelf have read the file instead of mapping it, the pages turn to zeros, which is as good. */
+static void release_pages(struct span bytes)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skip = -(uintptr_t)bytes.data % page;
+    if (bytes.size > skip)
+        madvise((void *)(bytes.data + skip), (bytes.size - skip) / page * page, MADV_DONTNEED);
+}
+
 static bool unpack(struct elf_file *file, struct section *section)
 {
     GElf_Chdr header;
     if (!gelf_getchdr(section->handle, &header) || header.ch_size > MAX_UNPACKED_SECTION)
         return false;
-    if (elf_compress(section->handle, 0, 0) > 0)
-        return gelf_getshdr(section->handle, &section->header);
-    return header.ch_type == COMPRESSED_WITH_ZSTD && unpack_zstd(file, section, &header);
+    struct span packed = file_range(file, section->header.sh_offset, section->header.sh_size);
+    bool done = elf_compress(section->handle, 0, 0) > 0
+                    ? gelf_getshdr(section->handle, &section->header) != NULL
+                    : header.ch_type == COMPRESSED_WITH_ZSTD && unpack_zstd(file, section, &header);
+    release_pages(packed);
+    return done;
 }
 
 struct span elf_section_bytes(struct elf_file *file, struct section *section)

@@ -13,6 +13,7 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -21,6 +22,7 @@
 #define MAX_MANGLED (16 << 10) /* bounds the depth of libiberty's recursion */
 #define MAX_DEMANGLED (64 << 10)
 #define MAX_TIME (100 * MILLISECOND)
+#define MAX_TIMEOUTS 10     /* after which no name that might take long is tried */
 #define HARMLESS_LENGTH 100 /* a C++ name this short cannot nest deeply enough to take long */
 #define TIMER_SIGNAL SIGVTALRM
 
@@ -31,21 +33,25 @@ struct attempt {
 };
 
 static _Thread_local struct attempt *volatile running;
+static atomic_uint timeouts;
 
 static void collect(const char *bytes, size_t size, void *context)
 {
     struct attempt *attempt = context;
     if (size > MAX_DEMANGLED - attempt->length)
         siglongjmp(attempt->escape, 1);
-    memcpy(attempt->output + attempt->length, bytes, size);
+    if (size)
+        memcpy(attempt->output + attempt->length, bytes, size);
     attempt->length += size;
 }
 
 static void on_timer(int number)
 {
     (void)number;
-    if (running)
-        siglongjmp(running->escape, 1);
+    if (!running)
+        return;
+    timeouts++;
+    siglongjmp(running->escape, 1);
 }
 
 static bool run(struct attempt *attempt, const char *name, int options)
@@ -71,7 +77,7 @@ static bool run_timed(struct attempt *attempt, const char *name, int options)
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TIMER_SIGNAL};
     event._sigev_un._tid = gettid();
     timer_t timer;
-    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer))
+    if (timeouts >= MAX_TIMEOUTS || timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer))
         return false;
     sigset_t wanted, before;
     sigemptyset(&wanted);

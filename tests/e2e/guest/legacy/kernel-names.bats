@@ -1,0 +1,11 @@
+#!/usr/bin/env bats
+# This guest boots with nokaslr.
+load ../../helpers
+load ../../names
+load ../../kernel-names
+
+@test "without KASLR, the kernel's frames are the same" {
+    assert_equal "$(kernel_fact slide)" 0x0
+    ask_about_kernel
+    assert_kernel_frames -k "$VMLINUX"
+}

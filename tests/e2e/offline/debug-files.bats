@@ -1,0 +1,143 @@
+#!/usr/bin/env bats
+# Finding, checking and refusing debug files.
+load ../helpers
+load ../names
+
+PROGRAM=$NAMES/bfd-pie
+
+@test "a debug file is found in a build-id tree, packed in any way" {
+    split_off "$PROGRAM"
+    assert_equal "$(chain -e app "$(call_of "$PROGRAM" leaf)")$(<err)" "?"
+    for packing in none zlib zlib-gnu zstd; do
+        objcopy --compress-debug-sections="$packing" app.debug packed
+        [[ $packing != zstd ]] || readelf -t packed 2>/dev/null | grep -q ZSTD
+        file_by_build_id app packed "$packing"
+        assert_full_chain app "$PROGRAM" --debug-dir "$packing"
+    done
+}
+
+@test "a debug file is found by its link, with or without a build-id" {
+    mkdir .debug
+    for program in "$PROGRAM" "$NAMES/no-build-id"; do
+        split_off "$program"
+        objcopy --add-gnu-debuglink=app.debug app
+        assert_full_chain app "$program"
+        mv app.debug .debug
+        assert_full_chain app "$program"
+    done
+}
+
+@test "a debug file in --debug-dir may have any name" {
+    split_off "$PROGRAM"
+    install -D app.debug folder/release-7.dbg
+    assert_full_chain app "$PROGRAM" --debug-dir folder
+}
+
+@test "another build's debug file is refused by name, with both build-ids" {
+    split_off "$PROGRAM"
+    objcopy --only-keep-debug "$NAMES/other-build" wrong
+    file_by_build_id app wrong tree
+    assert_equal "$(chain -q -e app --debug-dir tree "$(call_of "$PROGRAM" leaf)" 0x1 | xargs)" "? ?"
+    assert_equal "$(grep -c warning err)" 1
+    "$STACKTAP" debuginfo app --debug-dir tree >out
+    grep -qE '^debug file: +none' out
+    for text in "$(<err)" "$(<out)"; do
+        assert_contains "$text" "$(find tree -type f)"
+        assert_contains "$text" "$(build_id app)"
+        assert_contains "$text" "$(build_id wrong)"
+    done
+}
+
+@test "without a build-id, another build's debug file is refused by its checksum" {
+    split_off "$NAMES/no-build-id"
+    objcopy --add-gnu-debuglink=app.debug app
+    objcopy --only-keep-debug "$NAMES/no-build-id-other" app.debug
+    assert_equal "$(chain -e app "$(call_of "$NAMES/no-build-id" leaf)")" "?"
+    assert_contains "$(<err)" "app.debug is from another build"
+}
+
+@test "debuginfo shows the file chosen and the one passed over before it" {
+    split_off "$PROGRAM"
+    file_by_build_id app "$NAMES/other-build" first
+    file_by_build_id app app.debug second
+    "$STACKTAP" debuginfo app --debug-dir first --debug-dir second >out
+    grep -qE "^build-id: +$(build_id app)$" out
+    grep -qE '^debug file: +second/' out
+    grep -qE "^passed over: first/.*$(build_id "$NAMES/other-build")" out
+    assert_full_chain app "$PROGRAM" --debug-dir first --debug-dir second
+}
+
+@test "a debug file alone names addresses" {
+    split_off "$NAMES/lld-pie"
+    assert_full_chain app.debug "$NAMES/lld-pie"
+}
+
+@test "MiniDebugInfo names local functions" {
+    with_minidebug "$PROGRAM"
+    assert_equal "$(symbols -e app "$(address_of "$PROGRAM" b 3)")" b+0x3
+}
+
+@test "a dwz file gives inline frames; without it, the physical frame and its name" {
+    cp "$PROGRAM" app
+    cp "$NAMES/bfd-no-pie" twin
+    dwz -m common.dwz -M common.dwz app twin
+    assert_full_chain app "$PROGRAM"
+    mv common.dwz elsewhere
+    assert_equal "$(chain -e app "$(call_of app leaf)")" "b $(line_of other.c b)"
+    assert_contains "$(<err)" common.dwz
+    mkfifo common.dwz
+    assert_equal "$(chain -e app "$(call_of app leaf)")" "b $(line_of other.c b)"
+}
+
+@test "split DWARF gives inline frames; without it, the physical frame and the file's name" {
+    for compiler in gcc 'gcc -gdwarf-4' clang; do
+        rm -f other.dwo
+        $compiler -O2 -g -gsplit-dwarf -c "$SOURCES"/{main,other}.c
+        gcc -o app main.o other.o
+        assert_full_chain app app
+        rm other.dwo
+        [[ $(chain -e app "$(call_of app leaf)") =~ ^b\ other.c:[0-9]+$ ]]
+        assert_contains "$(<err)" other.dwo
+        mkfifo other.dwo
+        [[ $(chain -e app "$(call_of app leaf)") =~ ^b\ other.c:[0-9]+$ ]]
+    done
+}
+
+@test "a damaged file gives at most one warning and never a crash" {
+    mkdir damaged
+    python3 "$SOURCES/damage.py" "$PROGRAM" damaged
+    "$CHECKOUT/tests/compare-names" --list "$PROGRAM" 50 >asked
+    for file in damaged/*; do
+        timeout 20 "$STACKTAP_SANITIZED" symbolize -f json -e "$file" <asked >out 2>err ||
+            fail "$file: status $?" "$(<err)"
+        assert_equal "$file $(wc -l <out)" "$file 50"
+        (($(wc -l <err) <= 1)) || fail "$file" "$(<err)"
+    done
+    for file in damaged/filled.debug_{info,abbrev,line}; do
+        assert_contains "$(chain -e "$file" "$(call_of "$PROGRAM" leaf)")" b
+        assert_contains "$(<err)" "warning: $(realpath "$file") is truncated or corrupt"
+    done
+}
+
+@test "a library that is cut short still has its exported names" {
+    head -c -600 "$NAMES/library.so" >cut.so
+    assert_equal "$(chain -e cut.so "$(address_of "$NAMES/library.so" exported)")" exported
+    assert_contains "$(<err)" "truncated or corrupt"
+}
+
+@test "a debug file that is cut short is reported" {
+    split_off "$PROGRAM"
+    objcopy --add-gnu-debuglink=app.debug app
+    truncate -s -2000 app.debug
+    assert_equal "$(chain -e app "$(call_of "$PROGRAM" leaf)")" "?"
+    assert_contains "$(<err)" "app.debug is truncated or corrupt"
+}
+
+@test "-k with another kernel is an error that shows both build-ids" {
+    running=$("$STACKTAP" debuginfo --kernel | awk '$1 == "build-id:" { print $2 }')
+    for command in symbolize debuginfo; do
+        run -1 "$STACKTAP" "$command" --kernel -k "$PROGRAM" </dev/null
+        assert_contains "$output" "kernel: $running"
+        assert_contains "$output" "$(build_id "$PROGRAM")"
+    done
+}

@@ -1,0 +1,29 @@
+/* A whole ELF file: its symbols, stubs and DWARF, through the naming of its own functions. */
+#include <assert.h>
+
+#include "base/file.h"
+#include "symbol/image.h"
+#include "symbol/symbols.h"
+
+#define MAX_SYMBOLS 64
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCOPED(fd) int fd = file_from_memory(data, size);
+    SCOPED(object) struct object *object = NULL;
+    /* Under a root that is no folder, no path in the input leads anywhere. */
+    if (!succeeded(object_from_fd(fd, fd, "/input", &object)))
+        return 0;
+    struct image *image = image_of(object);
+    const struct symbols *symbols = image_symbols(image);
+    for (size_t i = 0; i < symbols->count && i < MAX_SYMBOLS; i++) {
+        const struct symbol *symbol = &symbols->items[i];
+        uint64_t address = image_frame_address(image, symbol->address + symbol->size / 2);
+        const struct naming *naming = image_name(image, address, true);
+        assert(naming->count && naming->address == address);
+        assert(!naming->symbol || naming->frames[naming->count - 1].function);
+    }
+    return 0;
+}
