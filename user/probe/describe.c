@@ -1,0 +1,124 @@
+/* What --dry-run prints. */
+#include "base/escape.h"
+#include "probe/layout.h"
+#include "probe/term.h"
+#include "symbol/image.h"
+
+static const char *register_name(uint32_t slot, int *length)
+{
+    const struct arch *arch = arch_host();
+    for (size_t i = 0; i < arch->register_count; i++) {
+        if (arch->registers[i].slot == slot) {
+            *length = (int)strcspn(arch->registers[i].names, " ");
+            return arch->registers[i].names;
+        }
+    }
+    *length = 1;
+    return "?";
+}
+
+static char *describe_leaf(const struct op *op)
+{
+    int length;
+    const char *name;
+    switch (op->code) {
+    case OP_CONSTANT:
+        return op->operand >= -4096 && op->operand < 4096 ? xformat("%jd", (intmax_t)op->operand)
+                                                          : xformat("0x%jx", (uintmax_t)op->operand);
+    case OP_FAIL:
+        return xformat("<%s>", status_name((uint64_t)op->operand));
+    case OP_REGISTER:
+        name = register_name(op->slot, &length);
+        return xformat("%%%.*s", length, name);
+    case OP_FIELD:
+        return xformat("record[%jd]", (intmax_t)op->operand);
+    case OP_CONTEXT:
+        return xstrdup("record");
+    case OP_WATCHED:
+        return xstrdup("watched");
+    case OP_THREAD:
+        return xstrdup("thread");
+    case OP_CLOCK:
+        return xstrdup("clock");
+    default:
+        return xstrdup("saved");
+    }
+}
+
+static char *describe_unary(const struct op *op, const char *top)
+{
+    if (op->code == OP_OFFSET)
+        return xformat("%s%+jd", top, (intmax_t)op->operand);
+    if (op->code == OP_LOAD)
+        return op->operand ? xformat("*(%s%+jd)", top, (intmax_t)op->operand)
+                           : xformat("*(%s)", top);
+    if (op->code == OP_BITS && op->operand)
+        return xformat("(%s>>%jd)", top, (intmax_t)op->operand);
+    return xformat("%s%s", op->code == OP_NOT ? "!" : "", top);
+}
+
+void fragment_describe(const struct fragment *fragment, struct text *out)
+{
+    static const char *const signs[] = {"+",  "-",  "*",  "/", "&",  "|", "^",
+                                        "<<", ">>", "==", "<", "&&", "||"};
+    SCOPED(strings) struct strings stack = {0};
+    for (unsigned i = 0; i < fragment->count && i < MAX_FRAGMENT; i++) {
+        const struct op *op = &fragment->ops[i];
+        if (op->code == OP_PICK && (uint64_t)op->operand < stack.count) {
+            VEC_PUSH(&stack, xstrdup(stack.items[stack.count - 1 - (size_t)op->operand]));
+        } else if (op->code <= OP_NET) {
+            VEC_PUSH(&stack, describe_leaf(op));
+        } else if (op->code <= OP_BUCKET && stack.count) {
+            SCOPED(heap) char *top = stack.items[--stack.count];
+            VEC_PUSH(&stack, describe_unary(op, top));
+        } else if (op->code <= OP_SWAP && stack.count >= 2) {
+            SCOPED(heap) char *right = stack.items[--stack.count];
+            SCOPED(heap) char *left = stack.items[--stack.count];
+            if (op->code == OP_SWAP) {
+                VEC_PUSH(&stack, TAKE(right));
+                VEC_PUSH(&stack, TAKE(left));
+            } else {
+                VEC_PUSH(&stack, xformat("(%.200s%s%.200s)", left, signs[op->code - OP_ADD], right));
+            }
+        } else if (stack.count) {
+            free(stack.items[--stack.count]);
+        }
+    }
+    text_add(out, stack.count ? *VEC_LAST(&stack) : "?");
+}
+
+static void describe_site(const struct site *site, struct text *line)
+{
+    static const char *const kinds[] = {"kprobe",     "kretprobe", "uprobe", "uretprobe",
+                                        "tracepoint", "profile",   "watch"};
+    text_printf(line, "%s  %s  %s", site->label, kinds[site->kind], site->description);
+    if (site->object) {
+        const struct naming *naming = image_name(image_of(site->object), site->address, true);
+        text_printf(line, "  0x%jx", (uintmax_t)naming->address);
+        if (naming->frames[0].file && site->kind != SITE_WATCH)
+            text_printf(line, "  %s:%u", naming->frames[0].file, naming->frames[0].line);
+    }
+    if (site->object && !object_is_kernel(site->object))
+        text_printf(line, "  in %s", site->object->path);
+    if (site->entry.flags & SITE_SILENT)
+        text_add(line, "  (notes the call)");
+}
+
+void plan_describe(const struct plan *plan, struct text *out)
+{
+    VEC_EACH(each, &plan->sites) {
+        const struct site *site = *each;
+        SCOPED(text) struct text line = {0};
+        describe_site(site, &line);
+        escape_string(out, text_string(&line));
+        text_add_char(out, '\n');
+        for (size_t i = 0; site->layout && i < site->layout->fields.count; i++) {
+            const struct field *field = &site->layout->fields.items[i];
+            line.length = 0;
+            text_printf(&line, "    %s = %s", field->key, field->text ?: "");
+            escape_string(out, text_string(&line));
+            text_add_char(out, '\n');
+            i += field->descendants;
+        }
+    }
+}

@@ -1,0 +1,97 @@
+/* Probe text as a tree: [NAME=]PLACE [VALUE...] [if CONDITION]. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+enum cast_kind {
+    CAST_NONE,
+    CAST_UNSIGNED,
+    CAST_SIGNED,
+    CAST_HEX,
+    CAST_STRING,
+    CAST_USER_STRING,
+    CAST_SYMBOL,
+    CAST_ERRNO,
+    CAST_SOCKET,
+    CAST_PACKET,
+};
+
+enum expression_kind {
+    EXPRESSION_NUMBER,
+    EXPRESSION_STRING,
+    EXPRESSION_NAME, /* with its $, % or @ */
+    EXPRESSION_MEMBER,
+    EXPRESSION_INDEX,
+    EXPRESSION_DEREFERENCE,
+    EXPRESSION_ADDRESS,
+    EXPRESSION_NEGATE,
+    EXPRESSION_CAST,
+    EXPRESSION_MASK,
+    /* The rest are true or false. */
+    EXPRESSION_NOT,
+    EXPRESSION_BOTH,
+    EXPRESSION_EITHER,
+    EXPRESSION_EQUAL,
+    EXPRESSION_UNEQUAL,
+    EXPRESSION_LESS,
+    EXPRESSION_AT_MOST,
+    EXPRESSION_GREATER,
+    EXPRESSION_AT_LEAST,
+};
+
+struct expression {
+    enum expression_kind kind;
+    size_t at; /* in the probe's text */
+    char *text;
+    uint64_t number; /* also the size in bytes of a cast to a number */
+    enum cast_kind cast;
+    struct expression *left, *right;
+};
+
+struct request {
+    char *key;
+    struct expression *expression;
+};
+
+enum place_kind {
+    PLACE_KERNEL,
+    PLACE_USER,
+    PLACE_TRACEPOINT,
+    PLACE_USDT,
+    PLACE_PROFILE,
+    PLACE_WATCH,
+};
+
+/* A string that was not given is NULL. */
+struct probe {
+    char *text, *name, *place;
+    enum place_kind kind;
+    char *object;   /* a program, a library or a module */
+    char *group;    /* of a tracepoint or a marker */
+    char *function; /* or the tracepoint, marker or variable; NULL for a source line or address */
+    size_t function_at;
+    char *file;
+    char *source_pattern; /* picks lines by their text */
+    bool has_line, has_offset, returns;
+    unsigned line, last_line; /* the latter is 0 unless a range was given */
+    uint64_t offset;          /* with no function, an address */
+    unsigned frequency;
+
+    VEC(struct request) requests;
+    struct expression *condition;
+    VEC(struct expression *) nodes;
+};
+
+MUST_CHECK struct error *probe_parse(const char *text, const char *default_object,
+                                     struct probe **probe);
+void probe_free(struct probe *probe);
+DEFINE_GUARD(probe, struct probe *, probe_free)
+
+/* Adds the probe's text to an error, with a mark under the byte `at`. */
+RETURNS_NONNULL struct error *probe_mark(const struct probe *probe, size_t at, struct error *error);
+
+/* For probe_parse: reads the values and the condition, which start at byte `at`. */
+MUST_CHECK struct error *probe_parse_values(struct probe *probe, size_t at);
+/* The length of the "NAME=" that the text starts with, or 0. */
+size_t probe_name_length(const char *text);
