@@ -77,6 +77,12 @@ struct arch {
     uint8_t result;
     uint8_t arguments[8];
     uint8_t argument_count;
+    uint8_t float_argument_count;
+    uint8_t register_aggregate; /* the largest structure that is passed in registers */
+    bool aggregates_by_pointer; /* a larger one is passed as its address, not on the stack */
+    int hidden_result_above;    /* a larger result takes the first argument; -1 if none does */
+    bool tls_above;             /* a program's thread-local data follows the thread pointer */
+    uint32_t tls_relocation;    /* fills in an offset from the thread pointer */
     uint8_t go_arguments[8];
     uint8_t goroutine;
     uint64_t preserved;       /* the registers that a call leaves as they were */
@@ -101,6 +107,8 @@ struct arch {
     /* The size of the address that a relocation stores, or 0 if it stores something else. */
     unsigned (*absolute_relocation)(uint32_t type);
     bool (*parse_operand)(const struct arch *arch, const char *text, struct operand *operand);
+    /* The address that the code here computes from its own, as for a function pointer; or 0. */
+    uint64_t (*address_taken)(struct span code, uint64_t address);
     /* Calls the resolver of an IFUNC as the loader does. Only on its own architecture. */
     uint64_t (*call_resolver)(void *resolver);
 

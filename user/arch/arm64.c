@@ -126,6 +126,22 @@ static bool follows_call(const uint8_t before[8])
     return decode((struct span){before + 4, 4}, 0, &instruction) && instruction.flow == FLOW_CALL;
 }
 
+/* adrp xN, page; and soon after, add xM, xN, offset */
+static uint64_t address_taken(struct span code, uint64_t address)
+{
+    struct cursor cursor = cursor_over(code, false);
+    uint32_t page = cursor_u32(&cursor);
+    if ((page & 0x9f000000) != 0x90000000)
+        return 0;
+    uint64_t pages = (uint64_t)sign_extend((page >> 3 & 0x1ffffc) | (page >> 29 & 3), 21);
+    for (int i = 0; i < 8; i++) {
+        uint32_t add = cursor_u32(&cursor);
+        if ((add & 0xffc00000) == 0x91000000 && (add >> 5 & 31) == (page & 31))
+            return (address & ~UINT64_C(0xfff)) + (pages << 12) + (add >> 10 & 0xfff);
+    }
+    return 0;
+}
+
 static unsigned absolute_relocation(uint32_t type)
 {
     if (type == R_AARCH64_ABS32)
@@ -178,6 +194,12 @@ const struct arch arch_arm64 = {
     .result = 0,
     .arguments = {0, 1, 2, 3, 4, 5, 6, 7},
     .argument_count = 8,
+    .float_argument_count = 8,
+    .register_aggregate = 16,
+    .aggregates_by_pointer = true,
+    .hidden_result_above = -1,
+    .tls_above = true,
+    .tls_relocation = R_AARCH64_TLS_TPREL,
     .go_arguments = {0, 1, 2, 3, 4, 5, 6, 7},
     .goroutine = 28,
     .preserved = REGISTER_BIT(LR) - REGISTER_BIT(19),
@@ -194,6 +216,7 @@ const struct arch arch_arm64 = {
     .follows_call = follows_call,
     .absolute_relocation = absolute_relocation,
     .parse_operand = parse_operand,
+    .address_taken = address_taken,
     .call_resolver = call_resolver,
     .multiarch = "aarch64-linux-gnu",
     .syscall_prefix = "__arm64_",

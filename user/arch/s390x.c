@@ -96,6 +96,14 @@ static bool plt_slot(struct span code, uint64_t address, uint64_t *slot)
     return !cursor.failed;
 }
 
+/* larl */
+static uint64_t address_taken(struct span code, uint64_t address)
+{
+    struct cursor cursor = cursor_over(code, true);
+    bool is_larl = (cursor_uint(&cursor, 2) & 0xff0f) == 0xc000;
+    return is_larl ? relative(address, cursor_u32(&cursor), 32) : 0;
+}
+
 static unsigned absolute_relocation(uint32_t type)
 {
     if (type == R_390_32)
@@ -145,6 +153,10 @@ const struct arch arch_s390x = {
     .result = 2,
     .arguments = {2, 3, 4, 5, 6},
     .argument_count = 5,
+    .float_argument_count = 4,
+    .register_aggregate = 8,
+    .aggregates_by_pointer = true,
+    .tls_relocation = R_390_TLS_TPOFF,
     .go_arguments = {2, 3, 4, 5, 6, 7, 8, 9},
     .goroutine = 13,
     .preserved = REGISTER_BIT(LR) - REGISTER_BIT(6),
@@ -162,6 +174,7 @@ const struct arch arch_s390x = {
     .plt_stub_size = 32,
     .absolute_relocation = absolute_relocation,
     .parse_operand = parse_operand,
+    .address_taken = address_taken,
     .call_resolver = call_resolver,
     .multiarch = "s390x-linux-gnu",
     .syscall_prefix = "__s390x_",

@@ -78,6 +78,12 @@ static bool follows_call(const uint8_t before[8])
     return x86_follows_call(before);
 }
 
+static uint64_t address_taken(struct span code, uint64_t address)
+{
+    struct instruction instruction;
+    return x86_64_decode(code, address, &instruction) ? instruction.refers_to : 0;
+}
+
 static unsigned absolute_relocation(uint32_t type)
 {
     if (type == R_X86_64_32 || type == R_X86_64_32S)
@@ -156,6 +162,10 @@ const struct arch arch_x86_64 = {
     .result = AX,
     .arguments = {DI, SI, DX, CX, R8, R9},
     .argument_count = 6,
+    .float_argument_count = 8,
+    .register_aggregate = 16,
+    .hidden_result_above = 16,
+    .tls_relocation = R_X86_64_TPOFF64,
     .go_arguments = {AX, BX, CX, DI, SI, R8, R9, R10},
     .goroutine = R14,
     .preserved = REGISTER_BIT(BX) | REGISTER_BIT(BP) | REGISTER_BIT(R12) | REGISTER_BIT(R13) |
@@ -173,6 +183,7 @@ const struct arch arch_x86_64 = {
     .follows_call = follows_call,
     .absolute_relocation = absolute_relocation,
     .parse_operand = parse_operand,
+    .address_taken = address_taken,
     .call_resolver = call_resolver,
     .multiarch = "x86_64-linux-gnu",
     .syscall_prefix = "__x64_",

@@ -11,9 +11,9 @@ struct binary {
     struct image *image;
     bool owns_image;
     const struct arch *arch;
-    const char *name;      /* for messages */
-    struct kernel *kernel; /* NULL for a user's file */
-    char *module;          /* NULL unless it is a section of one */
+    const char *name;              /* for messages */
+    struct kernel *kernel;         /* NULL for a user's file */
+    char *module;                  /* NULL unless it is a section of one */
     uint64_t text_start, text_end; /* of the kernel itself, without what is freed after boot */
     struct types *types;
     Dwarf_CFI *eh_frame;

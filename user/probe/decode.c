@@ -67,7 +67,7 @@ static void add_word(struct text *values, const char *key, enum value_kind kind,
 static const char *errno_name(uint64_t number)
 {
     static const char *const internal[] = {
-        "ERESTARTSYS",           "ERESTARTNOINTR", "ERESTARTNOHAND",    "ENOIOCTLCMD",
+        "ERESTARTSYS",           "ERESTARTNOINTR", "ERESTARTNOHAND",  "ENOIOCTLCMD",
         "ERESTART_RESTARTBLOCK", "EPROBE_DEFER",   [12] = "ENOTSUPP", [17] = "EIOCBQUEUED"};
     if (number - 512 < ARRAY_SIZE(internal))
         return internal[number - 512];
@@ -88,9 +88,9 @@ static void add_flags(struct text *group, uint8_t flags)
 static void add_endpoints(struct text *group, const struct flow *flow)
 {
     static const char *const protocols[] = {
-        [IPPROTO_ICMP] = "icmp",       [IPPROTO_IGMP] = "igmp", [IPPROTO_TCP] = "tcp",
-        [IPPROTO_UDP] = "udp",         [IPPROTO_GRE] = "gre",   [IPPROTO_ESP] = "esp",
-        [IPPROTO_ICMPV6] = "icmp6",    [IPPROTO_SCTP] = "sctp", [IPPROTO_UDPLITE] = "udplite",
+        [IPPROTO_ICMP] = "icmp",    [IPPROTO_IGMP] = "igmp", [IPPROTO_TCP] = "tcp",
+        [IPPROTO_UDP] = "udp",      [IPPROTO_GRE] = "gre",   [IPPROTO_ESP] = "esp",
+        [IPPROTO_ICMPV6] = "icmp6", [IPPROTO_SCTP] = "sctp", [IPPROTO_UDPLITE] = "udplite",
         [IPPROTO_RAW] = "raw"};
     if (flow->version != 4 && flow->version != 6)
         return;
@@ -215,7 +215,8 @@ static void add_slot(const struct decoder *decoder, struct text *values, const s
         [FIELD_SYMBOL] = KIND_HEX};
     bool is_flow = field->format == FIELD_SOCKET || field->format == FIELD_PACKET;
     struct cursor data;
-    uint64_t status = open_slot(decoder->raw, field->slot, is_flow ? sizeof(struct flow) : 8, &data);
+    uint64_t status =
+        open_slot(decoder->raw, field->slot, is_flow ? sizeof(struct flow) : 8, &data);
     uint64_t number = cursor_uint(&data, 8);
     if (status != VALUE_OK)
         add_word(values, field->key, KIND_MISSING, status_name(status));
@@ -236,8 +237,8 @@ static void add_fields(const struct decoder *decoder, struct text *values,
         case FIELD_GROUP:
         case FIELD_LIST:
             add_fields(decoder, &group, field + 1, field->descendants);
-            value_append(values, field->key, field->format == FIELD_LIST ? KIND_LIST : KIND_GROUP, 0,
-                         text_string(&group), group.length);
+            value_append(values, field->key, field->format == FIELD_LIST ? KIND_LIST : KIND_GROUP,
+                         0, text_string(&group), group.length);
             break;
         case FIELD_FIXED:
         case FIELD_MISSING:

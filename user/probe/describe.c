@@ -23,8 +23,9 @@ static char *describe_leaf(const struct op *op)
     const char *name;
     switch (op->code) {
     case OP_CONSTANT:
-        return op->operand >= -4096 && op->operand < 4096 ? xformat("%jd", (intmax_t)op->operand)
-                                                          : xformat("0x%jx", (uintmax_t)op->operand);
+        return op->operand >= -4096 && op->operand < 4096
+                   ? xformat("%jd", (intmax_t)op->operand)
+                   : xformat("0x%jx", (uintmax_t)op->operand);
     case OP_FAIL:
         return xformat("<%s>", status_name((uint64_t)op->operand));
     case OP_REGISTER:
@@ -78,7 +79,8 @@ void fragment_describe(const struct fragment *fragment, struct text *out)
                 VEC_PUSH(&stack, TAKE(right));
                 VEC_PUSH(&stack, TAKE(left));
             } else {
-                VEC_PUSH(&stack, xformat("(%.200s%s%.200s)", left, signs[op->code - OP_ADD], right));
+                VEC_PUSH(&stack,
+                         xformat("(%.200s%s%.200s)", left, signs[op->code - OP_ADD], right));
             }
         } else if (stack.count) {
             free(stack.items[--stack.count]);

@@ -101,9 +101,9 @@ static struct error *parse_literal(struct parser *parser, struct expression **tr
         node->number = strtoull(word, NULL, 8);
     else if (!parse_number(word, &node->number) &&
              !(isalpha((unsigned char)parser->at[-1]) && parse_duration(word, &node->number)))
-        return probe_mark(parser->probe, node->at,
-                          error_usage("'%s' is neither a whole number nor a duration such as 10ms",
-                                      word));
+        return probe_mark(
+            parser->probe, node->at,
+            error_usage("'%s' is neither a whole number nor a duration such as 10ms", word));
     return NULL;
 }
 
@@ -190,8 +190,8 @@ static bool name_cast(const char *name, struct expression *node)
         return false;
     node->cast = *name == 'u' ? CAST_UNSIGNED : *name == 's' ? CAST_SIGNED : CAST_HEX;
     uint64_t bits = 0;
-    if (name[1] && (!parse_number(name + 1, &bits) ||
-                    (bits != 8 && bits != 16 && bits != 32 && bits != 64)))
+    if (name[1] &&
+        (!parse_number(name + 1, &bits) || (bits != 8 && bits != 16 && bits != 32 && bits != 64)))
         return false;
     node->number = bits / 8;
     return true;
@@ -219,9 +219,11 @@ static struct error *parse_binary(struct parser *parser, unsigned level, struct 
         enum expression_kind kind;
         unsigned level;
     } operators[] = {
-        {"||", EXPRESSION_EITHER, 0},  {"&&", EXPRESSION_BOTH, 1},    {"==", EXPRESSION_EQUAL, 2},
-        {"!=", EXPRESSION_UNEQUAL, 2}, {"<=", EXPRESSION_AT_MOST, 2}, {">=", EXPRESSION_AT_LEAST, 2},
-        {"<", EXPRESSION_LESS, 2},     {">", EXPRESSION_GREATER, 2},  {"&", EXPRESSION_MASK, 3},
+        {"||", EXPRESSION_EITHER, 0},  {"&&", EXPRESSION_BOTH, 1},
+        {"==", EXPRESSION_EQUAL, 2},   {"!=", EXPRESSION_UNEQUAL, 2},
+        {"<=", EXPRESSION_AT_MOST, 2}, {">=", EXPRESSION_AT_LEAST, 2},
+        {"<", EXPRESSION_LESS, 2},     {">", EXPRESSION_GREATER, 2},
+        {"&", EXPRESSION_MASK, 3},
     };
     if (level > 3)
         return parse_cast(parser, tree);

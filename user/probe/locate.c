@@ -58,7 +58,8 @@ static struct error *add_user_binary(struct plan_state *state, struct object *fo
 {
     const struct plan_options *options = &state->options;
     SCOPED(object)
-    struct object *object = options->canonical ? options->canonical(options->context, found) : found;
+    struct object *object =
+        options->canonical ? options->canonical(options->context, found) : found;
     struct binary *binary = NULL;
     VEC_EACH(known, &state->binaries)
         if (options->canonical ? (*known)->object == object : same_file((*known)->object, object))
@@ -128,7 +129,8 @@ static struct error *find_kernel_binaries(struct plan_state *state, const struct
         *dash = '_';
     SCOPED(suggestions) struct suggestions near = {.wanted = wanted};
     VEC_EACH(section, &state->modules) {
-        SCOPED(heap) char *name = xstrndup((*section)->path + 1, strcspn((*section)->path + 1, "]"));
+        SCOPED(heap)
+        char *name = xstrndup((*section)->path + 1, strcspn((*section)->path + 1, "]"));
         bool is_code = strstr((*section)->section, ".text");
         if (is_code == (probe->kind == PLACE_WATCH) ||
             glob_matches_any(".init* .exit*", (*section)->section))

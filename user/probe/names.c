@@ -7,9 +7,9 @@
 
 const char *symbol_suffix(const char *symbol)
 {
-    static const char *const kinds[] = {"isra",     "constprop", "part",   "cold",       "lto_priv",
-                                        "llvm",     "__uniq",    "clone",  "localalias", "specialized",
-                                        "argelim",  "argprom"};
+    static const char *const kinds[] = {"isra",       "constprop",   "part",    "cold",
+                                        "lto_priv",   "llvm",        "__uniq",  "clone",
+                                        "localalias", "specialized", "argelim", "argprom"};
     for (const char *dot = strchr(symbol, '.'); dot; dot = strchr(dot + 1, '.')) {
         for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
             if (!starts_with(dot + 1, kinds[i]))

@@ -87,7 +87,8 @@ static struct error *add_probe(struct plan *plan, unsigned index)
     bool has_flows = probe->kind == PLACE_KERNEL || probe->kind == PLACE_TRACEPOINT;
     if (!has_flows && (state->options.net_filter || state->options.by_netns))
         return error_hint(error_usage("%s cannot apply to %s, which has no socket or packet",
-                                      state->options.net_filter ? "--net" : "--netns", probe->place),
+                                      state->options.net_filter ? "--net" : "--netns",
+                                      probe->place),
                           "probe a kernel function such as tcp_sendmsg; it has the user stack too");
     if (probe->kind == PLACE_PROFILE)
         return add_timer(plan, index);

@@ -22,8 +22,8 @@ struct plan_state {
     struct btf *btf;
     struct map module_btf;
     struct types *types;
-    struct map seen;  /* probe and object */
-    struct map taken; /* probe, object, address and kind */
+    struct map seen;          /* probe and object */
+    struct map taken;         /* probe, object, address and kind */
     bool filter_reads_packet; /* more than addresses, protocol and ports */
     bool extending;
 };

@@ -87,7 +87,8 @@ static struct point *add_entry(struct search *search, uint64_t address, const ch
     struct go_function function;
     bool hidden = binary->kernel && kernel_hides_addresses(binary->kernel) &&
                   !image_debug_file(binary->image);
-    if (!hidden && (!binary_has_code(binary, address) || !map_add(&search->addresses, KEY(address))))
+    if (!hidden &&
+        (!binary_has_code(binary, address) || !map_add(&search->addresses, KEY(address))))
         return NULL;
     bool go = table && go_function_at(table, address, &function) && function.start == address;
     struct point *point =
@@ -137,7 +138,8 @@ static void find_symbols(struct search *search)
         search->binary->kernel ? NULL : image_go_table(search->binary->image);
     struct go_function function;
     for (size_t i = 0; table && i < go_function_count(table); i++)
-        if (go_function_get(table, i, &function) && matcher_accepts(&search->matcher, function.name))
+        if (go_function_get(table, i, &function) &&
+            matcher_accepts(&search->matcher, function.name))
             add_entry(search, function.start, function.name);
 }
 
@@ -357,17 +359,18 @@ struct error *points_explain_none(struct binary *binary, const struct probe *pro
         return error_hint(error_new("cannot tell which code %s runs for %s, an indirect function",
                                     binary->name, probe->function),
                           "probe an implementation by its name or address");
-    struct error *error = error_new("%s has no function %s'%s'", binary->name,
-                                    glob_has_wildcard(probe->function) ? "that matches " : "",
-                                    probe->function);
+    struct error *error =
+        error_new("%s has no function %s'%s'", binary->name,
+                  glob_has_wildcard(probe->function) ? "that matches " : "", probe->function);
     if (binary_symbol(binary, probe->function, SYMBOL_DATA))
         return error_hint(error, "that is a variable; a place that starts with watch: takes one");
     SCOPED(suggestions) struct suggestions near = {.wanted = probe->function};
     offer_functions(binary, &near);
     error = suggestions_hint(&near, error);
     if (!near.count && !image_units(binary->image))
-        error = error_hint(error, "an inlined or stripped function needs debug information; see "
-                                  "'stacktap debuginfo %s'",
+        error = error_hint(error,
+                           "an inlined or stripped function needs debug information; see "
+                           "'stacktap debuginfo %s'",
                            binary->kernel ? "--kernel" : binary->object->path);
     return error;
 }

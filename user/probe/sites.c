@@ -102,9 +102,9 @@ struct error *sites_check_count(const struct plan *plan, size_t more)
     unsigned most = plan->state->options.max_sites;
     if (plan->sites.count + more <= most)
         return NULL;
-    return error_hint(error_new("the probes have %zu sites, and the limit is %u",
-                                plan->sites.count + more, most),
-                      "narrow the pattern, or raise the limit with --max-probes");
+    return error_hint(
+        error_new("the probes have %zu sites, and the limit is %u", plan->sites.count + more, most),
+        "narrow the pattern, or raise the limit with --max-probes");
 }
 
 static struct error *make_site(struct plan *plan, unsigned index, struct point *point,

@@ -105,8 +105,8 @@ static bool parse_lines(const char *word, struct probe *probe)
     uint64_t first, last = 0;
     if (!parse_number(digits, &first) || first > MAX_LINE)
         return false;
-    if (word[length] && (!strchr("+-", word[length]) || !parse_number(word + length + 1, &last) ||
-                         last > MAX_LINE))
+    if (word[length] &&
+        (!strchr("+-", word[length]) || !parse_number(word + length + 1, &last) || last > MAX_LINE))
         return false;
     probe->has_line = true;
     probe->line = (unsigned)first;
@@ -226,14 +226,10 @@ static bool take_prefix(struct probe *probe, struct parts *parts)
         enum place_kind kind;
         bool returns;
     } prefixes[] = {
-        {"k kprobe", PLACE_KERNEL, false},
-        {"kr kretprobe", PLACE_KERNEL, true},
-        {"u uprobe", PLACE_USER, false},
-        {"ur uretprobe", PLACE_USER, true},
-        {"t tracepoint", PLACE_TRACEPOINT, false},
-        {"usdt", PLACE_USDT, false},
-        {"profile", PLACE_PROFILE, false},
-        {"watch", PLACE_WATCH, false},
+        {"k kprobe", PLACE_KERNEL, false},         {"kr kretprobe", PLACE_KERNEL, true},
+        {"u uprobe", PLACE_USER, false},           {"ur uretprobe", PLACE_USER, true},
+        {"t tracepoint", PLACE_TRACEPOINT, false}, {"usdt", PLACE_USDT, false},
+        {"profile", PLACE_PROFILE, false},         {"watch", PLACE_WATCH, false},
     };
     for (size_t i = 0; parts_left(parts) > 1 && i < ARRAY_SIZE(prefixes); i++) {
         if (!glob_matches_any(prefixes[i].words, parts->words.items[0]))

@@ -14,7 +14,7 @@ struct fragment {
 };
 
 struct piece {
-    uint64_t size; /* 0 for all that is left */
+    uint64_t size;  /* 0 for all that is left */
     bool in_memory; /* the code gives its address, not its value */
     struct fragment code;
 };

@@ -46,7 +46,7 @@ struct type {
     const char *spelling; /* of the outermost typedef, or NULL */
     uint64_t size, count;
     bool is_signed, is_char, is_union, is_const;
-    bool to_user;    /* a pointer of the kernel's that is known to lead to user memory */
+    bool to_user; /* a pointer of the kernel's that is known to lead to user memory */
     bool has_methods;
 
     struct types *pool;
