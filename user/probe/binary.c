@@ -48,6 +48,7 @@ void binary_close(struct binary *binary)
     if (!binary)
         return;
     types_free(binary->types);
+    map_clear(&binary->definitions, free);
     if (binary->eh_frame)
         dwarf_cfi_end(binary->eh_frame);
     if (binary->owns_image)

@@ -1,6 +1,7 @@
 /* An object while probes are resolved in it. Addresses here are the file's own. */
 #pragma once
 
+#include "base/map.h"
 #include "symbol/image.h"
 #include "symbol/kernel.h"
 #include "symbol/symbols.h"
@@ -16,6 +17,7 @@ struct binary {
     char *module;                  /* NULL unless it is a section of one */
     uint64_t text_start, text_end; /* of the kernel itself, without what is freed after boot */
     struct types *types;
+    struct map definitions; /* what dies_find_definition has found, or failed to */
     Dwarf_CFI *eh_frame;
 };
 

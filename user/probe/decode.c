@@ -192,6 +192,8 @@ static bool add_named(const struct decoder *decoder, struct text *values, const 
     }
     bool may_be_errno = field->format == FIELD_ERRNO || field->format == FIELD_ERROR_POINTER;
     const char *error = may_be_errno ? errno_name(-number) : NULL;
+    if (!error && field->names_positive)
+        error = errno_name(number);
     if (error) {
         value_append(values, field->key, KIND_ERRNO, number, error, strlen(error));
         return true;

@@ -38,7 +38,8 @@ struct field {
     uint32_t slot, extra, size;
     uint32_t descendants;
     bool user;
-    char *text; /* otherwise its type and where it comes from, for --dry-run */
+    bool names_positive; /* an errno need not be negated */
+    char *text;          /* otherwise its type and where it comes from, for --dry-run */
     VEC(struct named_number) names;
 };
 

@@ -68,9 +68,10 @@ struct plan_options {
     const char *default_object; /* -x */
     const char *net_filter;     /* --net */
     bool by_netns;
-    bool counting;   /* values become part of a key: $duration is put in buckets */
-    bool open_ended; /* more processes may come, so an object that is not found yet is no error */
-    bool whole_host; /* the targets are not all that will be traced */
+    bool wants_flows; /* kernel sites store their socket or packet even without a filter */
+    bool counting;    /* values become part of a key: $duration is put in buckets */
+    bool open_ended;  /* more processes may come, so an object that is not found yet is no error */
+    bool whole_host;  /* the targets are not all that will be traced */
     unsigned max_sites;
     struct kernel *kernel;
     const struct plan_target *targets;

@@ -59,6 +59,20 @@ void sites_commit(struct plan *plan, struct site *site);
 MUST_CHECK struct error *sites_add_points(struct plan *plan, unsigned probe, struct points *points);
 MUST_CHECK struct error *sites_check_count(const struct plan *plan, size_t more);
 
+/* The places of one probe that got no site. */
+struct skipped {
+    struct error *first;
+    size_t count;
+    struct text names;
+};
+
+void skipped_guard(struct skipped *skipped);
+/* Takes the error. */
+void skipped_note(struct skipped *skipped, const char *name, struct error *error, bool quietly);
+/* A warning if some places remain, else the first error. */
+MUST_CHECK struct error *skipped_report(struct skipped *skipped, const struct probe *probe,
+                                        size_t total, bool some_remain);
+
 /* ---- One file each ---- */
 
 MUST_CHECK struct error *returns_add_sites(struct plan *plan, unsigned probe, struct point *point);

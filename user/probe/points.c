@@ -184,7 +184,8 @@ static void add_die(struct search *search, Dwarf_Die *die)
 
 static bool is_in_file(struct point *point, const char *file)
 {
-    const char *path = point_find_function(point) ? die_file(&point->function) : NULL;
+    const char *path =
+        point_find_function(point) ? die_file(point->binary, &point->function) : NULL;
     if (path)
         return path_has_tail(path, file);
     return point->symbol && point->symbol->file &&
@@ -194,7 +195,8 @@ static bool is_in_file(struct point *point, const char *file)
 static bool same_source(struct point *one, struct point *other)
 {
     if (point_find_function(one) && point_find_function(other))
-        return !strcmp(die_file(&one->function) ?: "", die_file(&other->function) ?: "");
+        return !strcmp(die_file(one->binary, &one->function) ?: "",
+                       die_file(other->binary, &other->function) ?: "");
     const char *file = one->symbol->file, *other_file = other->symbol ? other->symbol->file : NULL;
     return !file || !other_file || !strcmp(file, other_file);
 }
@@ -328,7 +330,8 @@ static struct error *explain_other_file(const struct probe *probe, struct points
 {
     SCOPED(strings) struct strings files = {0};
     VEC_EACH(point, elsewhere) {
-        const char *file = point_find_function(point) ? die_file(&point->function) : NULL;
+        const char *file =
+            point_find_function(point) ? die_file(point->binary, &point->function) : NULL;
         if (file || (point->symbol && (file = point->symbol->file)))
             VEC_PUSH(&files, xstrdup(file));
     }

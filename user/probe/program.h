@@ -8,7 +8,6 @@ struct call_link {
     struct fragment entry_key, return_key; /* each leaves two numbers */
     bool required;      /* the return site is also reached by other functions' calls */
     bool same_site;     /* the function returns at its first instruction */
-    bool pc_from_entry; /* at the return, pc is the caller's */
     struct site *entry; /* gets a program, unless none is needed */
 };
 

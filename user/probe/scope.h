@@ -23,6 +23,7 @@ struct scope {
     /* Leaves the link-time address that `anchor` has at run time. */
     struct fragment pc;
     uint64_t anchor;
+    const char *watched; /* a watchpoint's address, by name */
 
     VEC(struct variable) variables;
     bool has_parameters, has_locals; /* whether they were looked for */
@@ -69,6 +70,8 @@ struct convention {
 struct convention convention_start(const struct scope *scope, struct type *result);
 /* False if the place is unknown, or a register that cannot be read. */
 bool convention_next(struct convention *convention, struct type *type, struct term *term);
+/* Whether a result of this type is all in the result register. */
+bool convention_in_one_register(const struct arch *arch, struct type *type);
 /* The word that argN names. */
 struct fragment convention_word(const struct scope *scope, unsigned index);
 

@@ -152,33 +152,35 @@ static struct error *add_point(struct plan *plan, unsigned index, struct point *
     return NULL;
 }
 
-struct skipped {
-    struct error *first;
-    size_t count;
-    struct text names;
-};
-
-static void skipped_guard(struct skipped *skipped)
+void skipped_guard(struct skipped *skipped)
 {
     error_free(skipped->first);
     text_guard(&skipped->names);
 }
 
-/* Takes the error. */
-static void note_skipped(struct skipped *skipped, const struct point *point, struct error *error)
+void skipped_note(struct skipped *skipped, const char *name, struct error *error, bool quietly)
 {
-    const char *name = point->name ?: point->symbol ? point->symbol->name : "?";
     int length = (int)strcspn(error->message, "\n");
-    /* Under a network filter, having no socket or packet is simply no match. */
-    if (error->code != ENOTSOCK || point->inlined) {
+    if (!quietly && skipped->count++ < MAX_SKIPPED_SHOWN)
+        text_printf(&skipped->names, "\n%s: %.*s", name, length, error->message);
+    else if (!quietly)
         notice(NOTICE_DETAIL, "skipped %s: %.*s", name, length, error->message);
-        if (skipped->count++ < MAX_SKIPPED_SHOWN)
-            text_printf(&skipped->names, "\n  %s: %.*s", name, length, error->message);
-    }
     if (skipped->first)
         error_free(error);
     else
         skipped->first = error;
+}
+
+struct error *skipped_report(struct skipped *skipped, const struct probe *probe, size_t total,
+                             bool some_remain)
+{
+    if (!some_remain)
+        return TAKE(skipped->first);
+    if (skipped->count)
+        notice(NOTICE_WARNING, "%s: skipped %zu of %zu places%s:%s", probe->place, skipped->count,
+               total, skipped->count > MAX_SKIPPED_SHOWN ? " (-v lists all)" : "",
+               text_string(&skipped->names));
+    return NULL;
 }
 
 struct error *sites_add_points(struct plan *plan, unsigned index, struct points *points)
@@ -195,17 +197,13 @@ struct error *sites_add_points(struct plan *plan, unsigned index, struct points 
         struct error *error = add_point(plan, index, point);
         if (error && !point->optional && !dispensable)
             return error;
+        /* Under a network filter, a glob does not match what has no socket or packet. */
         if (error)
-            note_skipped(&skipped, point, error);
+            skipped_note(&skipped, point->symbol ? point->symbol->name : probe->place, error,
+                         error->code == ENOTSOCK && point->optional);
         else if (dispensable && point->binary->kernel && plan->sites.count > before)
             (*VEC_LAST(&plan->sites))->optional = true;
         TRY(sites_check_count(plan, 0));
     }
-    if (plan->sites.count == before && skipped.first)
-        return TAKE(skipped.first);
-    if (skipped.count)
-        notice(NOTICE_WARNING, "%s: skipped %zu of %zu places%s:%s", probe->place, skipped.count,
-               points->count, skipped.count > MAX_SKIPPED_SHOWN ? " (-v lists all)" : "",
-               text_string(&skipped.names));
-    return NULL;
+    return skipped_report(&skipped, probe, points->count, plan->sites.count > before);
 }

@@ -51,7 +51,6 @@ struct type {
 
     struct types *pool;
     Dwarf_Die die;
-    unsigned dimension;
     const struct btf *btf;
     uint32_t id;
     bool expanded;
@@ -65,6 +64,8 @@ struct types;
 /* The binary is where a structure that is only declared is looked for. It may be NULL. */
 RETURNS_NONNULL struct types *types_new(struct binary *binary);
 void types_free(struct types *types);
+/* The pool for the types of a binary's DWARF. */
+RETURNS_NONNULL struct types *binary_types(struct binary *binary);
 DEFINE_GUARD(types, struct types *, types_free)
 
 /* The type of a variable or a member, or what a function returns. */
@@ -74,6 +75,11 @@ RETURNS_NONNULL struct type *type_integer(struct types *types, uint64_t size, bo
 RETURNS_NONNULL struct type *type_pointer(struct type *target);
 RETURNS_NONNULL struct type *type_array(struct type *element, uint64_t count);
 RETURNS_NONNULL struct type *type_void(struct types *types);
+RETURNS_NONNULL struct type *type_float(struct types *types, uint64_t size);
+RETURNS_NONNULL struct type *type_char(struct types *types);
+
+/* A function that this BTF itself describes, or NULL. */
+struct type *type_of_btf_function(struct types *types, const struct btf *btf, const char *name);
 
 /* What a pointer points to, an array holds or a function returns. */
 RETURNS_NONNULL struct type *type_target(struct type *type);
