@@ -133,11 +133,12 @@ struct site_entry {
     __u32 scratch_size; /* that, and the slots that only the program uses */
 };
 
-/* An attach cookie is a site's index, or this flag and a group in which the file offset decides. */
+/* An attach cookie is a site's index, or this flag and a group in which the place decides: a
+ * uprobe's file offset, or a kernel function's address rounded down to 8. */
 #define COOKIE_GROUP (1ULL << 32)
 
 struct group_key {
-    __u64 group, offset;
+    __u64 group, place;
 };
 
 /* ---- Frames ----
@@ -294,7 +295,7 @@ struct stack_page {
 struct cgroup_record {
     __u32 type;
     __u32 depth;
-    __u32 pid, unused;
+    __u32 pid, netns; /* of a process in it; 0 if a socket led to it */
     struct {
         __u64 id;
         char name[160];
@@ -314,6 +315,9 @@ struct tally_head {
     struct hit_key key;
 };
 
+/* The arena has this much beyond its size, for the verifier to see that any entry fits. */
+#define ARENA_SLACK (68 << 10)
+
 /* ---- Control and accounting ---- */
 
 struct probe_counters {
@@ -322,12 +326,14 @@ struct probe_counters {
     __u64 timed, timed_ns; /* a sample of the firings, and what the program took for them */
 };
 
-enum process_verdict {
-    PROCESS_SELECTED = 1,
-    PROCESS_EXCLUDED
-};
+enum process_verdict { PROCESS_SELECTED = 1, PROCESS_EXCLUDED, PROCESS_BEFORE_EXEC };
+
+/* A wake-up costs more than a hit, so the reader says when it wants one. */
+enum reader_state { READER_BUSY, READER_NAPPING, READER_ASLEEP };
 
 #define FENTRY_PROGRAMS 4
+#define RULE_CACHE_BITS 16
+#define TALLY_INDEX_BITS 18
 
 /* Fixed at load time. */
 struct settings {
@@ -342,7 +348,8 @@ struct settings {
     __u32 netns;
     __u32 filter_length;
     __u32 saved_size;
-    __u32 arena_size, wake_bytes;
+    __u32 arena_size, ring_size;
+    __u32 page_shift;
     __u32 fentry_sites[FENTRY_PROGRAMS];
     __s64 preempt_delta; /* from a CPU's run queue to its preempt count */
     __u64 max_hits;
@@ -353,7 +360,7 @@ struct settings {
 /* Mapped into user space. */
 struct control {
     __u32 running;
-    __u32 reader_asleep;
+    __u32 reader;
     __u64 apart[7]; /* keeps what every hit reads from what some write */
     __u64 hits_taken;
     __u64 rate_clock;
@@ -366,7 +373,7 @@ struct control {
 struct identity {
     struct file_key key;
     __u64 inode_number;
-    __u32 device, generation;
+    __u32 generation, unused;
     __u32 pid, pid_level, pid_namespace, found;
 };
 

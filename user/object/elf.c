@@ -286,3 +286,14 @@ bool segments_offset_of(const struct segments *segments, uint64_t address, uint6
     }
     return false;
 }
+
+bool segments_bias(const struct segments *segments, uint64_t start, uint64_t offset, uint64_t *bias)
+{
+    VEC_EACH(segment, segments) {
+        if ((segment->flags & PF_X) && offset < segment->offset + segment->file_size) {
+            *bias = start - offset + segment->offset - segment->address;
+            return true;
+        }
+    }
+    return false;
+}

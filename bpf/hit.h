@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* The path of a hit: select, fetch values, take the stacks, then count it or send it. */
+#pragma once
+
+#include "copy.h"
+#include "select.h"
+#include "tally.h"
+#include "values.h"
+#ifndef PLAIN
+#include "unwind.h"
+#endif
+
+#define TIMED_SHARE 32 /* one firing in so many is timed for the budget */
+#define RATE_BURST 10000000
+
+/* What the context of a program is. */
+enum source { FROM_UPROBE, FROM_SLEEPABLE, FROM_KPROBE, FROM_FENTRY, FROM_TRACEPOINT, FROM_PERF_EVENT };
+
+static __always_inline bool is_user(enum source source)
+{
+    return source == FROM_UPROBE || source == FROM_SLEEPABLE;
+}
+
+static __always_inline void read_context(struct scratch *s, void *context, enum source source)
+{
+    if (source == FROM_FENTRY) {
+        const __u8 slots[] = ARGUMENT_SLOTS;
+        __u64 arguments[sizeof(slots)];
+        bpf_probe_read_kernel(arguments, sizeof(arguments), context);
+#pragma unroll
+        for (__u32 i = 0; i < sizeof(slots); i++)
+            s->registers[slots[i]] = arguments[i];
+    } else if (source == FROM_TRACEPOINT) {
+        s->context = (__u64)context;
+    } else if (source == FROM_PERF_EVENT) {
+        struct bpf_perf_event_data_kern *event = context;
+        s->context = BPF_CORE_READ(event, data, addr);
+        bpf_probe_read_kernel(s->registers, PT_REGS_SLOTS * 8, BPF_CORE_READ(event, regs));
+    } else {
+        bpf_probe_read_kernel(s->registers, PT_REGS_SLOTS * 8, context);
+    }
+}
+
+static __always_inline bool passes_guard(const struct guard *guard, void *registers)
+{
+    if (!guard->mask)
+        return true;
+    __u64 value = 0;
+    bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)registers + (guard->slot & 63));
+    return (((value & guard->mask) - guard->low) & guard->mask) <= guard->span;
+}
+
+/* Spaces stacks evenly, but lets a short burst through. */
+static __always_inline bool within_rate(void)
+{
+    __u64 now = bpf_ktime_get_ns();
+    for (int attempt = 0; attempt < 4; attempt++) {
+        __u64 due = *(volatile __u64 *)&control.rate_clock;
+        if (due > now + RATE_BURST)
+            return false;
+        if (__sync_val_compare_and_swap(&control.rate_clock, due, (due > now ? due : now) + settings.rate_interval) == due)
+            return true;
+    }
+    return false;
+}
+
+static __always_inline void take_kernel_stack(struct scratch *s, void *context, enum source source)
+{
+    long size = bpf_get_stack(context, &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)], MAX_KERNEL_FRAMES * 8, 0);
+    if (size <= 0)
+        return;
+    s->head.key.kernel_words = (__u16)(size / 8);
+    s->word_count += (__u64)size / 8;
+#ifdef SLOT_LINK
+    if (source == FROM_KPROBE)
+        s->head.key.link = s->registers[SLOT_LINK];
+#endif
+    (void)source;
+}
+
+/* Returns false if the ring has no room. */
+GLOBAL take_user_stack(struct scratch *s, int have_registers)
+{
+    struct task_struct *task = current_task();
+    if (!s || !task->mm || (task->flags & (PF_KTHREAD | PF_IO_WORKER)))
+        return true;
+    if (!have_registers) {
+        /* The new program is being mapped, and the registers are still the old one's. */
+        if (!task->mm->start_code) {
+            s->head.key.user = USER_IN_EXEC;
+            return true;
+        }
+        bpf_probe_read_kernel(s->registers, PT_REGS_SLOTS * 8, (void *)bpf_task_pt_regs(task));
+        if (!s->registers[SLOT_PC])
+            return true;
+    }
+    __u64 first = s->word_count;
+    bool fits = true;
+    s->head.key.user = USER_COPIED;
+#ifndef PLAIN
+    if (settings.walk_in_bpf)
+        walk_user_stack(s, task);
+#endif
+    if (s->head.key.user == USER_COPIED) {
+        s->word_count = first;
+        fits = copy_user_stack(s);
+    }
+    s->head.key.user_words = (__u16)(s->word_count - first);
+    return fits;
+}
+
+/* Returns false if the hit is lost. */
+GLOBAL deliver(struct scratch *s)
+{
+    if (!s)
+        return false;
+    bool copied = s->head.key.user == USER_COPIED, undecided = s->head.key.flags & HIT_UNDECIDED;
+    if (settings.counting && !copied && !undecided && tally(s))
+        return true;
+    s->head.type = RECORD_HIT;
+    s->head.time = bpf_ktime_get_ns();
+    __u64 size = sizeof(s->head) + (OPAQUE(s->word_count) & (RECORD_WORDS - 1)) * 8;
+    return !bpf_ringbuf_output(&ring, &s->head, size, wake_flag(copied || undecided));
+}
+
+static __always_inline void take_hit(struct scratch *s, void *context, enum source source,
+                                     const struct site_entry *site, struct probe_counters *counts)
+{
+    struct task_struct *task = current_task();
+    bool interrupt = s->head.key.flags & HIT_INTERRUPT;
+    if (site->op_count || is_user(source) || source == FROM_KPROBE)
+        read_context(s, context, source);
+    if ((site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) || (site->flags & SITE_SILENT))
+        return;
+    if (interrupt && (site->flags & SITE_HAS_FLOW)) {
+        enum choice choice = choose_by_flow(s);
+        if (choice == DROPPED)
+            return;
+        s->head.key.flags |= choice == UNDECIDED ? HIT_UNDECIDED : 0;
+    }
+    bool decided = !(s->head.key.flags & HIT_UNDECIDED);
+    if (decided) {
+        if (settings.max_hits && __sync_fetch_and_add(&control.hits_taken, 1) >= settings.max_hits)
+            return;
+        __sync_fetch_and_add(&counts->hits, 1);
+        if (settings.rate_interval && !within_rate()) {
+            __sync_fetch_and_add(&counts->skipped, 1);
+            return;
+        }
+    }
+    if (!interrupt) {
+        s->head.tid = current_tid(task);
+        bpf_get_current_comm(s->head.key.comm, sizeof(s->head.key.comm));
+    }
+    if (site->flags & SITE_NEEDS_PID)
+        s->head.key.pid = s->head.pid;
+    s->word_count = s->head.key.value_words = (__u16)(site->values_size / 8);
+    if (!is_user(source) && settings.kernel_stack)
+        take_kernel_stack(s, context, source);
+    if ((interrupt || !settings.user_stack || take_user_stack(s, is_user(source))) && deliver(s))
+        return;
+    __sync_fetch_and_add(decided ? &counts->lost : &counts->missed, 1);
+}
+
+static __always_inline void select_hit(void *context, enum source source, __u32 index,
+                                       const struct site_entry *site, struct probe_counters *counts, bool timed)
+{
+    struct task_struct *task = current_task();
+    bool interrupt = !is_user(source) && in_interrupt(task, site->flags);
+    __u32 pid = interrupt ? 0 : current_pid(task);
+    if (timed) {
+        __u32 one = 1;
+        bpf_map_update_elem(&busy_processes, &pid, &one, BPF_ANY);
+    }
+    if (source != FROM_FENTRY && source != FROM_TRACEPOINT && source != FROM_PERF_EVENT && !passes_guard(&site->guard, context))
+        return;
+    enum choice choice = CHOSEN;
+    __u64 cgroup = 0;
+    if (!interrupt) {
+        if (!process_is_selected(task, pid))
+            return;
+        cgroup = task_cgroup_id(task);
+        if ((choice = choose_cgroup(cgroup, 0)) == DROPPED)
+            return;
+    } else if (((settings.by_process || settings.by_comm) && !settings.by_net) ||
+               (settings.by_cgroup && !(site->flags & SITE_HAS_FLOW))) {
+        return;
+    }
+
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct scratch *s = scratch_claim(cpu) ?: entry_of(&scratches, (__u32)scratch_claim_spare());
+    if (!s) {
+        __sync_fetch_and_add(&counts->missed, 1);
+        return;
+    }
+    s->head = (struct hit_head){.pid = pid, .cpu = cpu, .key = {.site = index, .cgroup = cgroup}};
+    s->head.key.flags = (interrupt ? HIT_INTERRUPT : 0) | (choice == UNDECIDED ? HIT_UNDECIDED : 0);
+    take_hit(s, context, source, site, counts);
+    scratch_release(s);
+}
+
+static __always_inline int on_firing(void *context, enum source source, __u32 index)
+{
+    const struct site_entry *site = entry_of(&sites, index);
+    struct probe_counters *counts = site ? entry_of(&counters, site->probe) : NULL;
+    if (!site || !counts || !*(volatile __u32 *)&control.running)
+        return 0;
+    __u64 start = settings.timing && counts->fired++ % TIMED_SHARE == 0 ? bpf_ktime_get_ns() : 0;
+    select_hit(context, source, index, site, counts, start);
+    if (start) {
+        counts->timed++;
+        counts->timed_ns += bpf_ktime_get_ns() - start;
+    }
+    return 0;
+}

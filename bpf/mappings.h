@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* Finds what is mapped at a user address, in the kernel's own tree of mappings.
+ *
+ * Asking the kernel means that nothing has to be known about a process beforehand, and that nothing
+ * goes stale on exec or dlclose. bpf_find_vma would take a lock, which costs more than the rest of a
+ * hit and fails when it is busy. This walk takes none, and so checks what it finds: a mapping of
+ * this process that covers the address. Anything else counts as not found.
+ */
+#pragma once
+
+#include "state.h"
+
+#define TREE_DEPTH 8
+enum { MAPLE_LEAF = 1, MAPLE_RANGE, MAPLE_GAP_RANGE };
+
+/* The slot of s->found.node that covers the address. A node is its parent, pivots and slots. */
+GLOBAL pick_slot(struct scratch *s, __u64 address, __u64 pivots)
+{
+    if (!s)
+        return 0;
+    for (__u64 i = 0; i < 15 && i < pivots; i++)
+        if (s->found.node[1 + i] >= address || !s->found.node[1 + i])
+            return (int)i;
+    return (int)pivots;
+}
+
+static __always_inline struct vm_area_struct *search_tree(struct scratch *s, struct mm_struct *mm, __u64 address)
+{
+    if (!bpf_core_field_exists(mm->mm_mt))
+        return NULL;
+    __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+    for (int level = 0; level < TREE_DEPTH; level++) {
+        __u64 type = entry >> 3 & 15, pivots = type == MAPLE_GAP_RANGE ? 9 : 15;
+        if (bpf_probe_read_kernel(s->found.node, sizeof(s->found.node), (void *)(entry & ~255ULL)))
+            return NULL;
+        entry = s->found.node[OPAQUE(1 + pivots + (__u64)pick_slot(s, address, pivots)) & 31];
+        if (type == MAPLE_LEAF)
+            return (struct vm_area_struct *)entry;
+    }
+    return NULL;
+}
+
+static __always_inline __u64 modified_at(struct inode *inode)
+{
+    struct inode___6_7 *middle = (void *)inode;
+    struct inode___6_1 *old = (void *)inode;
+    if (bpf_core_field_exists(inode->i_mtime_sec))
+        return (__u64)BPF_CORE_READ(inode, i_mtime_sec) << 30 ^ BPF_CORE_READ(inode, i_mtime_nsec);
+    if (bpf_core_field_exists(middle->__i_mtime))
+        return (__u64)BPF_CORE_READ(middle, __i_mtime.tv_sec) << 30 ^ (__u64)BPF_CORE_READ(middle, __i_mtime.tv_nsec);
+    return (__u64)BPF_CORE_READ(old, i_mtime.tv_sec) << 30 ^ (__u64)BPF_CORE_READ(old, i_mtime.tv_nsec);
+}
+
+/* Fills in s->found for a mapping that has all of `needed_flags`. The inode is the one that holds the
+ * data, below any overlay. Anonymous memory has a zero key. */
+GLOBAL find_mapping(struct scratch *s, __u64 address, __u64 needed_flags)
+{
+    if (!s)
+        return false;
+    struct task_struct *task = current_task();
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    struct vm_area_struct *area = search_tree(s, mm, address);
+    if (!area)
+        return false;
+    s->found.start = BPF_CORE_READ(area, vm_start);
+    s->found.end = BPF_CORE_READ(area, vm_end);
+    if (address < s->found.start || address >= s->found.end || BPF_CORE_READ(area, vm_mm) != mm ||
+        (BPF_CORE_READ(area, vm_flags) & needed_flags) != needed_flags)
+        return false;
+    struct file *file = BPF_CORE_READ(area, vm_file);
+    if (!file) {
+        s->found.offset = 0;
+        s->found.key = (struct file_key){s->found.start == vdso_address(mm) ? VDSO_INODE : 0, 0};
+        s->found.key.stamp = s->found.key.inode && !(s->found.start >> 32); /* a 32-bit one */
+        return true;
+    }
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    s->found.offset = BPF_CORE_READ(area, vm_pgoff) << settings.page_shift;
+    s->found.key.inode = (__u64)inode;
+    s->found.key.stamp = modified_at(inode) * 0x9e3779b97f4a7c15 + (__u64)BPF_CORE_READ(inode, i_size);
+    return true;
+}
+
+/* Where the kernel runs the instructions that breakpoints displaced, and return probes come back to. */
+static __always_inline __u64 uprobe_page(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+}
+
+/* Keeps the mappings of the last hit if this is the same process and it has changed none since.
+ * Kernels that count no changes start afresh each time. */
+static __always_inline void check_cached_mappings(struct scratch *s, struct task_struct *task)
+{
+    struct mm_struct *mm = task->mm;
+    struct mm_struct___6_14 *newer = (void *)mm;
+    __u64 changes = s->walk.cached_for[2] + 1;
+    if (bpf_core_field_exists(newer->mm_lock_seq.sequence))
+        changes = task->self_exec_id << 32 | newer->mm_lock_seq.sequence;
+    else if (bpf_core_field_exists(mm->mm_lock_seq))
+        changes = task->self_exec_id << 32 | (__u32)mm->mm_lock_seq;
+    __u64 born = task->group_leader->start_time, tgid = (__u64)task->tgid;
+    if (s->walk.cached_for[0] == tgid && s->walk.cached_for[1] == born && s->walk.cached_for[2] == changes)
+        return;
+    s->walk.cached_for[0] = tgid;
+    s->walk.cached_for[1] = born;
+    s->walk.cached_for[2] = changes;
+    for (int i = 0; i < CACHED_MAPPINGS; i++)
+        s->walk.cached[i].size = 0;
+}
+
+/* Makes s->walk.current the code at an address. False if there is none, or no table for it. */
+GLOBAL enter_mapping(struct scratch *s, __u64 address)
+{
+    if (!s)
+        return false;
+    for (int i = 0; i < CACHED_MAPPINGS; i++) {
+        if (address - s->walk.cached[i].start < s->walk.cached[i].size) {
+            s->walk.current = s->walk.cached[i];
+            return true;
+        }
+    }
+    if (!find_mapping(s, address, VM_EXEC))
+        return false;
+    struct mapping mapping = {s->found.start, s->found.end - s->found.start, 0, FRAME_ANONYMOUS};
+    if (s->found.key.inode) {
+        const __u32 *id = bpf_map_lookup_elem(&objects, &s->found.key);
+        if (!id || s->found.offset + mapping.size > 0xffffffff)
+            return false;
+        mapping.bias = mapping.start - s->found.offset;
+        mapping.tag = (__u64)*id << OFFSET_BITS;
+    } else if (mapping.start == uprobe_page(current_task())) {
+        return false;
+    }
+    s->walk.current = s->walk.cached[OPAQUE(s->walk.next_cached++) & (CACHED_MAPPINGS - 1)] = mapping;
+    return true;
+}

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* Whose hit it is, and whether that is someone the user asked for. */
+#pragma once
+
+#include "state.h"
+
+enum choice { DROPPED, CHOSEN, UNDECIDED };
+
+/* The number that the tracer knows a task by, or 0 if it cannot see the task. */
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    if (BPF_CORE_READ(pid, level) < settings.pid_level)
+        return 0;
+    struct upid *number = (void *)((char *)&pid->numbers[0] + settings.pid_level * bpf_core_type_size(struct upid));
+    return BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace ? (__u32)BPF_CORE_READ(number, nr) : 0;
+}
+
+static __always_inline __u32 current_pid(struct task_struct *task)
+{
+    return settings.pid_level ? visible_pid(task->group_leader) : (__u32)task->tgid;
+}
+
+static __always_inline __u32 current_tid(struct task_struct *task)
+{
+    return settings.pid_level ? visible_pid(task) : (__u32)task->pid;
+}
+
+static __always_inline bool in_interrupt(struct task_struct *task, __u32 site_flags)
+{
+    __u32 count = preempt_count(task, settings.has_preempt_delta, settings.preempt_delta);
+    /* A breakpoint in the kernel counts as an NMI, and each NMI counts as a hard interrupt too. */
+    __u32 own = NMI_COUNT(count) + !!(site_flags & SITE_TIMER);
+    return (count & SERVING_SOFTIRQ) || HARDIRQ_COUNT(count) > own;
+}
+
+static __always_inline bool has_wanted_comm(struct task_struct *task)
+{
+    __u64 comm[2] = {};
+    bpf_probe_read_kernel_str(comm, sizeof(comm), task->comm);
+    const volatile __u64 *wanted = (const volatile __u64 *)settings.comm;
+    return comm[0] == wanted[0] && comm[1] == wanted[1];
+}
+
+static __always_inline bool process_is_selected(struct task_struct *task, __u32 pid)
+{
+    if ((__u32)task->tgid == settings.tracer_pid)
+        return false;
+    if (settings.by_process || settings.has_exclusions) {
+        const __u32 *verdict = entry_of(&processes, pid);
+        if (verdict ? *verdict != PROCESS_SELECTED : settings.by_process)
+            return false;
+    }
+    return !settings.by_comm || has_wanted_comm(task) || has_wanted_comm(task->group_leader);
+}
+
+static __always_inline struct cgroup *task_cgroup(struct task_struct *task)
+{
+    if (settings.cgroup_subsystem < 0)
+        return task->cgroups->dfl_cgrp;
+    struct cgroup_subsys_state *state = NULL;
+    struct css_set *set = BPF_CORE_READ(task, cgroups);
+    bpf_probe_read_kernel(&state, sizeof(void *), (char *)&set->subsys[0] + settings.cgroup_subsystem * 8L);
+    return BPF_CORE_READ(state, cgroup);
+}
+
+static __always_inline __u64 task_cgroup_id(struct task_struct *task)
+{
+    if (settings.cgroup_subsystem < 0)
+        return task->cgroups->dfl_cgrp->kn->id;
+    return BPF_CORE_READ(task_cgroup(task), kn, id);
+}
+
+/* Tells user space a cgroup's path now, since it may be gone by the time user space could look.
+ * `address` is that of a socket's cgroup, or 0 for the current task's. */
+GLOBAL announce_cgroup(__u64 address)
+{
+    struct task_struct *task = current_task();
+    struct cgroup *cgroup = address ? (struct cgroup *)address : (struct cgroup *)OPAQUE((__u64)task_cgroup(task));
+    struct cgroup_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+    if (!record)
+        return 0;
+    record->type = RECORD_CGROUP;
+    record->pid = address ? 0 : current_pid(task);
+    record->netns = address ? 0 : BPF_CORE_READ(task, nsproxy, net_ns, ns.inum);
+    record->depth = 0;
+    __u64 id = BPF_CORE_READ(cgroup, kn, id);
+    for (__u32 level = 0; level < CGROUP_DEPTH && cgroup; level++) {
+        struct kernfs_node *node = BPF_CORE_READ(cgroup, kn);
+        record->levels[level].id = BPF_CORE_READ(node, id);
+        bpf_probe_read_kernel_str(record->levels[level].name, sizeof(record->levels[level].name), BPF_CORE_READ(node, name));
+        record->depth = level + 1;
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    }
+    bpf_ringbuf_submit(record, wake_flag(true));
+    __u32 verdict = CGROUP_UNDECIDED;
+    bpf_map_update_elem(&cgroups, &id, &verdict, BPF_NOEXIST);
+    return 0;
+}
+
+static __always_inline enum choice choose_cgroup(__u64 id, __u64 address)
+{
+    const __u32 *known = bpf_map_lookup_elem(&cgroups, &id);
+    __u32 verdict = known ? *known : CGROUP_UNDECIDED;
+    if (!known)
+        announce_cgroup(address);
+    if (!settings.by_cgroup || verdict == CGROUP_SELECTED)
+        return CHOSEN;
+    return verdict == CGROUP_REJECTED ? DROPPED : UNDECIDED;
+}
+
+/* An interrupt works for the cgroup of its socket, or else for the owner of its namespace. */
+static __always_inline enum choice choose_by_flow(struct scratch *s)
+{
+    struct cgroup *cgroup = (struct cgroup *)s->net.cgroup;
+    if (cgroup && settings.cgroup_subsystem < 0 && BPF_CORE_READ(cgroup, self.parent)) {
+        s->head.key.cgroup = BPF_CORE_READ(cgroup, kn, id);
+        return choose_cgroup(s->head.key.cgroup, s->net.cgroup);
+    }
+    const __u64 *owner = entry_of(&netns_owners, s->net.netns);
+    s->head.key.cgroup = owner ? *owner : 0;
+    if (!settings.by_cgroup)
+        return CHOSEN;
+    const __u32 *verdict = bpf_map_lookup_elem(&cgroups, &s->head.key.cgroup);
+    return verdict && *verdict == CGROUP_SELECTED ? CHOSEN : DROPPED;
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* The entry programs. Each finds its site by attach cookie and takes the one path in hit.h. User
+ * space loads only those that the probes need.
+ *
+ * With PLAIN defined there are no callbacks, and so no unwinder: that build is for kernels that lack
+ * bpf_loop or a JIT.
+ */
+#include "hit.h"
+
+char licence[] SEC("license") = "Dual BSD/GPL";
+
+#define PROGRAM(section, name, context)                                                            \
+    int name(context);                                                                             \
+    SEC(section) int name(context)
+
+static __always_inline __u32 site_in_group(__u64 cookie, __u64 place)
+{
+    struct group_key key = {(__u32)cookie, place};
+    const __u32 *site = bpf_map_lookup_elem(&grouped_sites, &key);
+    return site ? *site : ~0U;
+}
+
+/* The uprobes of one tracefs event share a cookie. While it runs the program, the kernel leaves a
+ * note on which of them fired. */
+static __always_inline __u32 uprobe_site(void *context)
+{
+    __u64 cookie = bpf_get_attach_cookie(context);
+    if (!(cookie & COOKIE_GROUP))
+        return (__u32)cookie;
+    struct task_struct *task = current_task();
+    struct uprobe_dispatch_data *note = (void *)BPF_CORE_READ(task, utask, vaddr);
+    return site_in_group(cookie, BPF_CORE_READ(note, tu, offset));
+}
+
+PROGRAM("uprobe", on_uprobe, void *context)
+{
+    return on_firing(context, FROM_UPROBE, uprobe_site(context));
+}
+
+PROGRAM("uprobe.s", on_sleepable_uprobe, void *context)
+{
+    return on_firing(context, FROM_SLEEPABLE, uprobe_site(context));
+}
+
+PROGRAM("kprobe", on_kprobe, void *context)
+{
+    __u64 cookie = bpf_get_attach_cookie(context);
+    __u32 site = cookie & COOKIE_GROUP ? site_in_group(cookie, ((__u64 *)context)[SLOT_PC] & ~7ULL) : (__u32)cookie;
+    return on_firing(context, FROM_KPROBE, site);
+}
+
+PROGRAM("kprobe.multi", on_kprobe_multi, void *context)
+{
+    return on_firing(context, FROM_KPROBE, (__u32)bpf_get_attach_cookie(context));
+}
+
+/* Returning 1 leaves the event to anyone else who is tracing it. */
+PROGRAM("tracepoint", on_tracepoint, void *context)
+{
+    on_firing(context, FROM_TRACEPOINT, (__u32)bpf_get_attach_cookie(context));
+    return 1;
+}
+
+PROGRAM("perf_event", on_perf_event, void *context)
+{
+    /* A thread's inherited event has the program but not the cookie. */
+    struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
+    struct perf_event *original = BPF_CORE_READ(event, parent) ?: event;
+    return on_firing(context, FROM_PERF_EVENT, (__u32)BPF_CORE_READ(original, bpf_cookie));
+}
+
+/* A program of this kind is loaded for one function. */
+#define FENTRY_PROGRAM(number)                                                                     \
+    PROGRAM("fentry", on_fentry##number, void *context)                                            \
+    {                                                                                              \
+        return on_firing(context, FROM_FENTRY, settings.fentry_sites[number]);                     \
+    }
+
+FENTRY_PROGRAM(0)
+FENTRY_PROGRAM(1)
+FENTRY_PROGRAM(2)
+FENTRY_PROGRAM(3)
+
+PROGRAM("raw_tp/sched_process_fork", on_fork, const struct bpf_raw_tracepoint_args *context)
+{
+    struct task_struct *child = (void *)context->args[1];
+    if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
+        return 0;
+    __u32 pid = visible_pid(child);
+    const __u32 *parent = entry_of(&processes, current_pid(current_task()));
+    if (!pid)
+        return 0;
+    if (!settings.follow_forks || !parent || *parent != PROCESS_SELECTED)
+        bpf_map_delete_elem(&processes, &pid); /* the number's last owner may be there */
+    else if (bpf_map_update_elem(&processes, &pid, parent, BPF_ANY))
+        __sync_fetch_and_add(&control.untracked, 1);
+    return 0;
+}
+
+PROGRAM("raw_tp/sched_process_exec", on_exec, void *context)
+{
+    (void)context;
+    struct task_struct *task = current_task();
+    __u32 *verdict = entry_of(&processes, current_pid(task));
+    if (verdict && *verdict == PROCESS_BEFORE_EXEC)
+        *verdict = PROCESS_SELECTED;
+    /* Let user space learn of a new container while the container is there to be asked. */
+    if (!settings.by_process)
+        choose_cgroup(task_cgroup_id(task), 0);
+    return 0;
+}
+
+/* Run by user space on itself, with an address. */
+PROGRAM("raw_tp", identify, const struct bpf_raw_tracepoint_args *context)
+{
+    struct identity *answer = entry_of(&identity, 0);
+    struct scratch *s = entry_of(&scratches, (__u32)scratch_claim_spare());
+    if (!s)
+        return 1;
+    if (answer && (answer->found = (__u32)find_mapping(s, context->args[0], 0))) {
+        struct inode *inode = (void *)s->found.key.inode;
+        answer->key = s->found.key;
+        answer->inode_number = BPF_CORE_READ(inode, i_ino);
+        answer->generation = BPF_CORE_READ(inode, i_generation);
+    }
+    if (answer) {
+        struct task_struct *task = current_task();
+        struct pid *pid = BPF_CORE_READ(task, thread_pid);
+        answer->pid = (__u32)task->tgid;
+        answer->pid_level = BPF_CORE_READ(pid, level);
+        struct upid *number = (void *)((char *)&pid->numbers[0] + (__u64)answer->pid_level * bpf_core_type_size(struct upid));
+        answer->pid_namespace = BPF_CORE_READ(number, ns, ns.inum);
+    }
+    scratch_release(s);
+    return 0;
+}

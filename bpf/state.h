@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* The maps, and the working memory of one hit.
+ *
+ * Every step of any size is a global function that takes the scratch area and keeps its state there.
+ * The verifier checks such a function once, whatever calls it and however often, which keeps the
+ * programs quick to load and within the limits of every kernel.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/filter.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "abi.h"
+#include "machine.h"
+
+#define GLOBAL __attribute__((noinline)) int
+
+/* Hides what the compiler knows of a value, so that it keeps the check that the verifier needs. */
+#define OPAQUE(value)                                                                              \
+    ({                                                                                             \
+        __u64 opaque_ = (value);                                                                   \
+        asm volatile("" : "+r"(opaque_));                                                          \
+        opaque_;                                                                                   \
+    })
+
+/* LOOP runs step(scratch) until it returns non-zero, and at most `limit` times. */
+#ifdef PLAIN
+#define LOOPED(step)
+#define LOOP(step, state, limit)                                                                 \
+    for (int turn_ = 0; turn_ < (limit) && !step(state); turn_++)                                \
+    continue
+#else
+#define LOOPED(step)                                                                               \
+    static long step##_again(__u32 turn, struct scratch **scratch)                                 \
+    {                                                                                              \
+        (void)turn;                                                                                \
+        return step(*scratch) ? 1 : 0;                                                             \
+    }
+#define LOOP(step, state, limit)                                                                 \
+    do {                                                                                           \
+        struct scratch *looped_ = (state);                                                       \
+        if (!step(looped_))                                                                        \
+            bpf_loop((limit)-1, step##_again, &looped_, 0);                                        \
+    } while (0)
+#endif
+
+#define RECORD_WORDS 8192
+#define WINDOW_SIZE 8192
+#define CACHED_MAPPINGS 8
+#define COPY_RANGES 3
+
+struct mapping {
+    __u64 start, size;
+    __u64 bias; /* address minus file offset */
+    __u64 tag;  /* the object's id as a frame has it, or FRAME_ANONYMOUS */
+};
+
+struct scratch {
+    __u64 busy;
+    __u64 registers[64]; /* a power of two, for masks */
+    __u64 context;
+    __u64 word_count;
+
+    struct {
+        __u32 next, end, depth, unused;
+        __u32 probe, dropped, may_fault, faults;
+        __u64 fault_address;
+        __u64 numbers[MACHINE_DEPTH];
+        __u8 statuses[MACHINE_DEPTH];
+    } machine;
+
+    struct {
+        struct flow flow;
+        __u64 cgroup; /* of the socket */
+        __u32 netns, length, accepted, has_header;
+        __u32 next, result, a, x, memory[BPF_MEMWORDS];
+        __u8 header[FILTER_BYTES + 32];
+    } net;
+
+    struct {
+        __u64 pc, sp, fp;
+        __u64 flags; /* of the frame at pc */
+        __u64 frames, top;
+        __u64 window_start, window_size;
+        __u64 value; /* the result of the last step that has one */
+        __u64 next_cached;
+        struct mapping current, cached[CACHED_MAPPINGS];
+        __u64 cached_for[3];
+    } walk;
+
+    struct {
+        __u64 node[32];
+        __u64 start, end, offset;
+
+        struct file_key key;
+    } found;
+
+    struct {
+        __u64 goroutine_sp, goroutine_top, running_top;
+        struct {
+            __u64 next, end;
+        } ranges[COPY_RANGES + 1];
+        __u32 range, pages_left, failed;
+    } copy;
+
+    struct {
+        __u64 hash, at, entry, differs;
+    } tally;
+
+    __u8 window[WINDOW_SIZE + 8];
+    struct hit_head head;
+    /* The slack lets the verifier see that a masked index and what follows it stay inside. */
+    __u64 words[RECORD_WORDS + MAX_KERNEL_FRAMES];
+};
+
+struct call_key {
+    __u32 tgid, probe;
+    __u64 numbers[2];
+};
+
+struct cached_rule {
+    __u64 check; /* frame ^ rule, so that a torn entry matches nothing */
+    __u64 rule;
+};
+
+const volatile struct settings settings = {};
+struct control control;
+
+#define MAP(name, kind, key_type, value_type, entries, flags)                                      \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_##kind);                                                         \
+        __uint(key_size, sizeof(key_type));                                                        \
+        __uint(value_size, sizeof(value_type));                                                    \
+        __uint(max_entries, entries);                                                              \
+        __uint(map_flags, flags);                                                                  \
+    } name SEC(".maps")
+
+/* User space sets the size of those that have one entry here. */
+MAP(scratches, ARRAY, __u32, struct scratch, 1, 0);
+MAP(sites, ARRAY, __u32, struct site_entry, 1, 0);
+MAP(ops, ARRAY, __u32, struct op, 1, 0);
+MAP(counters, PERCPU_ARRAY, __u32, struct probe_counters, 1, 0);
+MAP(grouped_sites, HASH, struct group_key, __u32, 1, BPF_F_NO_PREALLOC);
+MAP(calls, HASH, struct call_key, __u64, 1, BPF_F_NO_PREALLOC);
+MAP(filter, ARRAY, __u32, struct sock_filter, MAX_FILTER_LENGTH, 0);
+MAP(zeros, ARRAY, __u32, __u8[MAX_VALUES_SIZE], 1, 0);
+
+MAP(processes, HASH, __u32, __u32, 1, BPF_F_NO_PREALLOC);
+MAP(busy_processes, LRU_HASH, __u32, __u32, 1, 0);
+MAP(cgroups, HASH, __u64, __u32, 16384, BPF_F_NO_PREALLOC);
+MAP(netns_owners, HASH, __u32, __u64, 4096, BPF_F_NO_PREALLOC);
+
+MAP(objects, HASH, struct file_key, __u32, 1, BPF_F_NO_PREALLOC);
+MAP(pages, HASH, struct page_key, struct table_page, 1, BPF_F_NO_PREALLOC);
+MAP(rule_cache, ARRAY, __u32, struct cached_rule[1 << RULE_CACHE_BITS], 1, 0);
+
+MAP(tally_index, ARRAY, __u32, __u64, 1, 0);
+MAP(arena, ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+MAP(identity, ARRAY, __u32, struct identity, 1, 0);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} ring SEC(".maps");
+
+static __always_inline void *entry_of(void *map, __u32 key)
+{
+    return bpf_map_lookup_elem(map, &key);
+}
+
+static __always_inline struct task_struct *current_task(void)
+{
+    return bpf_get_current_task_btf();
+}
+
+/* A uprobe's program can be preempted or sleep, and any can be interrupted by another, so a CPU's
+ * own area may be taken. */
+static __always_inline struct scratch *scratch_claim(__u32 cpu)
+{
+    struct scratch *scratch = entry_of(&scratches, cpu);
+    if (scratch && !__sync_val_compare_and_swap(&scratch->busy, 0, 1))
+        return scratch;
+    return NULL;
+}
+
+/* Gives the index of the one it took, or -1. */
+GLOBAL scratch_claim_spare(void)
+{
+    for (__u32 slot = settings.cpus; slot < settings.scratch_slots; slot++)
+        if (scratch_claim(slot))
+            return (int)slot;
+    return -1;
+}
+
+static __always_inline void scratch_release(struct scratch *scratch)
+{
+    RELEASE_WORD(&scratch->busy);
+}
+
+static __always_inline __u64 wake_flag(bool urgent)
+{
+    __u32 reader = *(volatile __u32 *)&control.reader;
+    if (reader == READER_BUSY || (reader == READER_NAPPING && !urgent &&
+                                  bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8))
+        return BPF_RB_NO_WAKEUP;
+    control.reader = READER_BUSY;
+    return BPF_RB_FORCE_WAKEUP;
+}

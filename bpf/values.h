@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* The stack machine that fetches values and tests conditions. abi.h describes its operations. */
+#pragma once
+
+#include "net.h"
+
+#define TOP(s, below) (OPAQUE((s)->machine.depth - 1 - (below)) & (MACHINE_DEPTH - 1))
+
+enum op_result { OP_GO_ON, OP_STOP, OP_NEEDS_PAGE };
+
+struct entry {
+    __u64 number;
+    __u8 status;
+};
+
+static __always_inline struct entry peek(struct scratch *s, __u64 below)
+{
+    __u64 at = TOP(s, below);
+    return (struct entry){s->machine.numbers[at], s->machine.statuses[at]};
+}
+
+static __always_inline void replace_top(struct scratch *s, __u64 number, __u8 status)
+{
+    __u64 at = TOP(s, 0);
+    s->machine.numbers[at] = status == VALUE_OK ? number : 0;
+    s->machine.statuses[at] = status;
+}
+
+static __always_inline __u64 *slot_at(struct scratch *s, __u64 offset)
+{
+    return &s->words[OPAQUE(offset / 8) & (MAX_VALUES_SIZE / 8 - 1)];
+}
+
+static __always_inline long read_number(__u64 address, __u64 size, bool user, __u64 *number)
+{
+    union {
+        __u8 byte;
+        __u16 half;
+        __u32 word;
+        __u64 whole;
+    } bytes = {.whole = 0};
+    size = OPAQUE(size);
+    if (size > 8)
+        return -1;
+    long failure = user ? bpf_probe_read_user(&bytes, size, (void *)address)
+                        : bpf_probe_read_kernel(&bytes, size, (void *)address);
+    *number = size == 1 ? bytes.byte : size == 2 ? bytes.half : size == 4 ? bytes.word : bytes.whole;
+    return failure;
+}
+
+/* Whether to bring in the page, or for a second time the next one, and try again. */
+static __always_inline bool asks_for_page(struct scratch *s, const struct op *op, __u64 address)
+{
+    if (!s->machine.may_fault || !(op->flags & OP_USER) || !address || s->machine.faults >= 2)
+        return false;
+    s->machine.fault_address = s->machine.faults++ ? (address | (STACK_PAGE - 1)) + 1 : address;
+    return true;
+}
+
+static __always_inline struct entry produce(struct scratch *s, const struct op *op)
+{
+    struct entry result = {0, VALUE_OK};
+    switch (op->code) {
+    case OP_CONSTANT:
+        result.number = (__u64)op->operand;
+        break;
+    case OP_FAIL:
+        result.status = (__u8)op->operand;
+        break;
+    case OP_REGISTER:
+        result.number = s->registers[op->slot & 63];
+        break;
+    case OP_FIELD:
+        if (read_number(s->context + (__u64)op->operand, op->size, false, &result.number))
+            result.status = VALUE_UNREADABLE;
+        break;
+    case OP_CONTEXT:
+    case OP_WATCHED:
+        result.number = s->context;
+        break;
+    case OP_THREAD:
+        result.number = thread_pointer(current_task());
+        break;
+    case OP_CLOCK:
+        result.number = bpf_ktime_get_ns();
+        break;
+    case OP_FETCH:
+        result.status = (__u8)*slot_at(s, op->slot);
+        result.number = *slot_at(s, op->slot + 8 + (__u64)op->operand);
+        break;
+    case OP_PICK:
+        return peek(s, (__u64)op->operand);
+    default:
+        result.number = net_accepts(s);
+    }
+    return result;
+}
+
+static __always_inline __u64 floor_power_of_two(__u64 number)
+{
+    for (int shift = 1; shift < 64; shift *= 2)
+        number |= number >> shift;
+    return number - (number >> 1);
+}
+
+static __always_inline enum op_result transform(struct scratch *s, const struct op *op)
+{
+    struct entry top = peek(s, 0);
+    __u64 number = top.number, operand = (__u64)op->operand, spare = (64 - op->size) & 63;
+    if (top.status != VALUE_OK)
+        return OP_GO_ON;
+    switch (op->code) {
+    case OP_OFFSET:
+        number += operand;
+        break;
+    case OP_LOAD:
+        if (read_number(top.number + operand, op->size, op->flags & OP_USER, &number)) {
+            if (top.number && asks_for_page(s, op, top.number + operand))
+                return OP_NEEDS_PAGE;
+            top.status = VALUE_UNREADABLE;
+        }
+        break;
+    case OP_BITS:
+        number = number >> (operand & 63) << spare;
+        number = op->flags & OP_SIGNED ? (__u64)((__s64)number >> spare) : number >> spare;
+        break;
+    case OP_NOT:
+        number = !number;
+        break;
+    default:
+        number = floor_power_of_two(number);
+    }
+    replace_top(s, number, top.status);
+    return OP_GO_ON;
+}
+
+static __always_inline __u64 calculate(const struct op *op, __u64 a, __u64 b)
+{
+    bool with_sign = op->flags & OP_SIGNED;
+    switch (op->code) {
+    case OP_ADD:
+        return a + b;
+    case OP_SUBTRACT:
+        return a - b;
+    case OP_MULTIPLY:
+        return a * b;
+    case OP_DIVIDE:
+        return b ? a / b : 0;
+    case OP_AND:
+        return a & b;
+    case OP_OR:
+        return a | b;
+    case OP_XOR:
+        return a ^ b;
+    case OP_SHIFT_LEFT:
+        return a << (b & 63);
+    case OP_SHIFT_RIGHT:
+        return with_sign ? (__u64)((__s64)a >> (b & 63)) : a >> (b & 63);
+    case OP_EQUAL:
+        return a == b;
+    case OP_LESS:
+        return with_sign ? (__s64)a < (__s64)b : a < b;
+    case OP_BOTH:
+        return a && b;
+    default:
+        return a || b;
+    }
+}
+
+static __always_inline void combine(struct scratch *s, const struct op *op)
+{
+    struct entry a = peek(s, 1), b = peek(s, 0);
+    s->machine.depth--;
+    if (op->code == OP_SWAP) {
+        replace_top(s, b.number, b.status);
+        s->machine.depth++;
+        replace_top(s, a.number, a.status);
+        return;
+    }
+    __u8 status = a.status ?: b.status;
+    if ((op->code == OP_BOTH && ((!a.status && !a.number) || (!b.status && !b.number))) ||
+        (op->code == OP_EITHER && (a.number || b.number)))
+        status = VALUE_OK;
+    replace_top(s, calculate(op, a.number, b.number), status);
+}
+
+static __always_inline long store_memory(const struct op *op, void *data, const void *address)
+{
+    __u64 size = OPAQUE((__u64)op->operand);
+    if (size > MAX_STRING)
+        return -1;
+    if (op->code == OP_STORE_BYTES)
+        return op->flags & OP_USER ? bpf_probe_read_user(data, size, address) : bpf_probe_read_kernel(data, size, address);
+    return op->flags & OP_USER ? bpf_probe_read_user_str(data, size, address) : bpf_probe_read_kernel_str(data, size, address);
+}
+
+GLOBAL store_flow(struct scratch *s, __u64 address, __u64 slot, int is_socket)
+{
+    if (!s)
+        return VALUE_UNREADABLE;
+    __builtin_memset(&s->net.flow, 0, sizeof(s->net.flow));
+    s->net.has_header = false;
+    int status = is_socket ? read_socket(s, address) : read_packet(s, address);
+    if (status != VALUE_OK)
+        return status;
+    s->net.flow.id = address;
+    *(struct flow *)(slot_at(s, slot) + 1) = s->net.flow;
+    filter_flow(s);
+    return VALUE_OK;
+}
+
+static __always_inline enum op_result store(struct scratch *s, const struct op *op)
+{
+    struct entry top = peek(s, 0);
+    __u64 *slot = slot_at(s, op->slot);
+    if (op->code == OP_STORE) {
+        slot[1] = top.number;
+    } else if (top.status != VALUE_OK) {
+        /* The status says it all. */
+    } else if (op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET) {
+        if (top.number)
+            top.status = (__u8)store_flow(s, top.number, op->slot, op->code == OP_STORE_SOCKET);
+    } else if (store_memory(op, slot + 1, (void *)top.number) < 0) {
+        if (asks_for_page(s, op, top.number))
+            return OP_NEEDS_PAGE;
+        top.status = VALUE_UNREADABLE;
+    }
+    slot[0] = top.status;
+    s->machine.depth--;
+    return OP_GO_ON;
+}
+
+/* Returns whether the hit goes on. */
+GLOBAL pair_call(struct scratch *s, int entering)
+{
+    if (!s)
+        return false;
+    struct entry a = peek(s, 1), b = peek(s, 0);
+    struct call_key key = {(__u32)current_task()->tgid, s->machine.probe, {a.number, b.number}};
+    s->machine.depth -= 2;
+    if (entering) {
+        struct probe_counters *counts = entry_of(&counters, s->machine.probe);
+        if ((a.status || b.status || bpf_map_update_elem(&calls, &key, s->words, BPF_ANY)) && counts)
+            __sync_fetch_and_add(&counts->missed, 1);
+        return true;
+    }
+    const void *saved = bpf_map_lookup_elem(&calls, &key);
+    if (!saved)
+        return false;
+    bpf_probe_read_kernel(s->words, settings.saved_size, saved);
+    bpf_map_delete_elem(&calls, &key);
+    return true;
+}
+
+GLOBAL run_op(struct scratch *s)
+{
+    const struct op *op = s ? entry_of(&ops, s->machine.next) : NULL;
+    if (!s || !op)
+        return OP_STOP;
+    enum op_result result = OP_GO_ON;
+    if (op->code <= OP_NET) {
+        struct entry entry = produce(s, op);
+        s->machine.depth++;
+        replace_top(s, entry.number, entry.status);
+    } else if (op->code <= OP_BUCKET) {
+        result = transform(s, op);
+    } else if (op->code <= OP_SWAP) {
+        combine(s, op);
+    } else if (op->code == OP_DROP || op->code == OP_REQUIRE) {
+        s->machine.dropped = op->code == OP_REQUIRE && !peek(s, 0).number;
+        s->machine.depth--;
+    } else if (op->code <= OP_STORE_PACKET) {
+        result = store(s, op);
+    } else {
+        s->machine.dropped = !pair_call(s, op->code == OP_SAVE);
+    }
+    if (result == OP_NEEDS_PAGE)
+        return result;
+    s->machine.faults = 0;
+    return ++s->machine.next >= s->machine.end || s->machine.dropped ? OP_STOP : OP_GO_ON;
+}
+LOOPED(run_op)
+
+/* A page that the program has not touched yet, such as one of string constants, can be read only
+ * where sleeping is allowed. */
+GLOBAL run_op_or_fault(struct scratch *s)
+{
+    int result = run_op(s);
+    if (!s || result != OP_NEEDS_PAGE)
+        return result;
+    char byte;
+    bpf_copy_from_user(&byte, 1, (void *)s->machine.fault_address);
+    return OP_GO_ON;
+}
+LOOPED(run_op_or_fault)
+
+/* Returns whether the hit goes on. */
+static __always_inline bool run_program(struct scratch *s, const struct site_entry *site, bool sleepable)
+{
+    const void *zero = entry_of(&zeros, 0);
+    __u64 size = OPAQUE(site->scratch_size);
+    if (!zero || size > MAX_VALUES_SIZE)
+        return false;
+    bpf_probe_read_kernel(s->words, size, zero);
+    s->machine.next = site->first_op;
+    s->machine.end = site->first_op + site->op_count;
+    s->machine.probe = site->probe;
+    s->machine.depth = s->machine.dropped = s->machine.faults = 0;
+    s->machine.may_fault = sleepable;
+    s->net.cgroup = s->net.netns = s->net.accepted = 0;
+    if (sleepable)
+        LOOP(run_op_or_fault, s, 3 * MAX_OPS);
+    else
+        LOOP(run_op, s, MAX_OPS);
+    return !s->machine.dropped;
+}

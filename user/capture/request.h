@@ -1,0 +1,22 @@
+/* What the user asked to capture. */
+#pragma once
+
+#include "base/vec.h"
+
+struct request {
+    const struct strings *probes;
+    const char *default_object;
+    unsigned max_sites;
+
+    char **command;
+    const struct numbers *pids;
+    const char *comm, *cgroup, *container, *net, *netns;
+
+    uint64_t duration, max_hits, interval; /* 0 for none */
+    bool counting;
+    bool user_stack, kernel_stack, copy_only;
+    unsigned max_stack;
+    double budget; /* a share of CPU time; 0 for none */
+    uint64_t max_rate;
+    uint64_t buffer; /* 0 for the default */
+};

@@ -1,0 +1,13 @@
+/* Follows fork, exec, mmap and exit through the kernel's perf events. For one thread. */
+#pragma once
+
+#include "process/spaces.h"
+
+struct follower;
+
+/* With no pids, follows the whole host. `epoll` is told when there are events. */
+MUST_CHECK struct error *follower_start(const struct numbers *pids, bool descendants, int epoll, struct follower **follower);
+void follower_free(struct follower *follower);
+
+/* Applies every event up to now. Returns whether a process forked. */
+bool follower_poll(struct follower *follower, struct spaces *spaces);

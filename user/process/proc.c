@@ -1,0 +1,111 @@
+#include "process/proc.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/parse.h"
+
+struct error *proc_check(void)
+{
+    SCOPED(heap) char *self = file_link("/proc/self");
+    uint64_t pid;
+    if (self && parse_number(self, &pid) && pid == (uint64_t)getpid())
+        return NULL;
+    return error_hint(error_new("/proc is missing, or belongs to another PID namespace"),
+                      "mount one for this namespace: mount -t proc proc /proc");
+}
+
+static void list_numbers(const char *directory, struct numbers *numbers)
+{
+    SCOPED(strings) struct strings names = {0};
+    file_list(OWN_ROOT, directory, &names);
+    uint64_t number;
+    VEC_EACH(name, &names)
+        if (parse_number(*name, &number))
+            VEC_PUSH(numbers, number);
+}
+
+void proc_all_processes(struct numbers *pids)
+{
+    list_numbers("/proc", pids);
+}
+
+void proc_threads(uint64_t pid, struct numbers *tids)
+{
+    SCOPED(heap) char *directory = xformat("/proc/%" PRIu64 "/task", pid);
+    list_numbers(directory, tids);
+}
+
+uint64_t proc_status_number(uint64_t pid, const char *field)
+{
+    SCOPED(heap) char *status = file_contents("/proc/%" PRIu64 "/status", pid), *label = xformat("\n%s:", field);
+    char *line = status ? strstr(status, label) : NULL;
+    if (!line)
+        return 0;
+    line[1 + strcspn(line + 1, "\n")] = '\0';
+    return strtoull(strrchr(line, '\t') ?: "", NULL, 10);
+}
+
+bool proc_is_running(uint64_t pid)
+{
+    SCOPED(heap) char *program = file_link("/proc/%" PRIu64 "/exe", pid);
+    return program;
+}
+
+bool proc_open_root(uint64_t pid, int *root)
+{
+    SCOPED(heap) char *path = xformat("/proc/%" PRIu64 "/root", pid);
+    SCOPED(fd) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct statx theirs, ours;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) ||
+        statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours))
+        return false;
+    *root = theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino ? OWN_ROOT : take_fd(&fd);
+    return true;
+}
+
+uint32_t proc_namespace(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) ? 0 : (uint32_t)status.st_ino;
+}
+
+/* start-end perms offset major:minor inode path */
+static bool parse_mapping(char *line, struct mapped_file *mapped)
+{
+    mapped->start = strtoull(line, &line, 16);
+    mapped->end = strtoull(line + (*line == '-'), &line, 16);
+    if (strlen(line) < 6 || line[3] != 'x')
+        return false;
+    mapped->offset = strtoull(line + 5, &line, 16);
+    unsigned major = (unsigned)strtoul(line, &line, 16);
+    mapped->device = makedev(major, (unsigned)strtoul(line + (*line == ':'), &line, 16));
+    mapped->inode = strtoull(line, &line, 10);
+    mapped->path = line + strspn(line, " ");
+    return true;
+}
+
+bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped), void *context)
+{
+    SCOPED(heap) char *maps = file_contents("/proc/%" PRIu32 "/maps", pid);
+    if (maps && !*maps) {
+        /* The first thread has ended, and only the others show the memory. */
+        SCOPED(vec) struct numbers tids = {0};
+        proc_threads(pid, &tids);
+        for (size_t i = 0; i < tids.count && !(maps && *maps); i++) {
+            free(maps);
+            pid = (uint32_t)tids.items[i];
+            maps = file_contents("/proc/%" PRIu32 "/maps", pid);
+        }
+    }
+    for (char *rest = maps, *line; maps && (line = strtok_r(rest, "\n", &rest));) {
+        struct mapped_file mapped = {.pid = pid};
+        if (parse_mapping(line, &mapped))
+            visit(context, &mapped);
+    }
+    return maps;
+}

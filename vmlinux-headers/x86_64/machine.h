@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* x86-64, for the BPF programs. Slots are words of pt_regs. */
+#pragma once
+
+#include "calls.h"
+#include "kernel.h"
+
+#define PT_REGS_SLOTS 21
+#define SLOT_PC 16
+#define SLOT_SP 19
+#define SLOT_FP 4
+#define SLOT_GOROUTINE 1
+#define ARGUMENT_SLOTS {14, 13, 12, 11, 9, 8}
+#define CALLER_SP 0
+#define RED_ZONE 128
+/* Stores keep their order here, so no barrier is needed. */
+#define RELEASE_WORD(word) (*(volatile __u64 *)(word) = 0)
+#define RETURN_ADDRESS_MASK (~0ULL)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct thread_struct {
+    unsigned long fsbase;
+};
+struct task_struct___x86 {
+    struct thread_struct thread;
+};
+typedef struct {
+    void *vdso;
+} mm_context_t;
+struct mm_struct___x86 {
+    mm_context_t context;
+};
+#pragma clang attribute pop
+
+static __always_inline __u64 thread_pointer(struct task_struct *task)
+{
+    return ((struct task_struct___x86 *)task)->thread.fsbase;
+}
+
+static __always_inline __u64 vdso_address(struct mm_struct *mm)
+{
+    return (__u64)BPF_CORE_READ((struct mm_struct___x86 *)mm, context.vdso);
+}
+
+/* Per-CPU variables keep their distance from each other, and a task leads to one of them. */
+static __always_inline __u32 preempt_count(struct task_struct *task, int has_delta, __s64 delta)
+{
+    __u32 count = 0;
+    if (has_delta && bpf_core_field_exists(task->se.cfs_rq))
+        bpf_probe_read_kernel(&count, sizeof(count), (char *)BPF_CORE_READ(task, se.cfs_rq, rq) + delta);
+    return count;
+}
+
+static __always_inline int follows_call(const __u8 before[8])
+{
+    return x86_follows_call(before);
+}
