@@ -113,6 +113,12 @@ struct flow {
 #define FILTER_BYTES 128
 #define MAX_FILTER_LENGTH 512
 
+/* A call in progress, between OP_SAVE and OP_RECALL. */
+struct call_key {
+    __u32 tgid, probe;
+    __u64 numbers[2];
+};
+
 /* ---- Sites ---- */
 
 enum site_flags {

@@ -118,11 +118,6 @@ struct scratch {
     __u64 words[RECORD_WORDS + MAX_KERNEL_FRAMES];
 };
 
-struct call_key {
-    __u32 tgid, probe;
-    __u64 numbers[2];
-};
-
 struct cached_rule {
     __u64 check; /* frame ^ rule, so that a torn entry matches nothing */
     __u64 rule;

@@ -273,13 +273,13 @@ const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t t
     return search(process, time, address);
 }
 
-struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t address, uint64_t *link_address)
+struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address, uint64_t *link_address)
 {
     const struct process *process = map_get(&spaces->processes, KEY(pid));
     for (size_t i = process ? process->regions.count : 0; i--;) {
         const struct region *region = &process->regions.items[i];
         uint64_t bias;
-        if (region->kind != REGION_FILE || !segments_bias(&region->object->segments, region->start, region->offset, &bias))
+        if (region->kind != REGION_FILE || (time && (time < region->since || time >= region->until)) || !segments_bias(&region->object->segments, region->start, region->offset, &bias))
             continue;
         *link_address = address - bias;
         VEC_EACH(segment, &region->object->segments)

@@ -37,8 +37,8 @@ void spaces_lose_track(struct spaces *spaces, uint64_t time);
 
 /* NULL if no code was there. A time of 0 asks for the last that was. Valid until the next change. */
 const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address);
-/* The link-time address of code or data in one of a process's files, as last mapped. */
-struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t address, uint64_t *link_address);
+/* The link-time address of code or data in one of a process's files. */
+struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address, uint64_t *link_address);
 /* What stands for the code that a process generated, or NULL. */
 struct object *spaces_generated_code(const struct spaces *spaces, uint32_t pid);
 

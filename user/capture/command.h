@@ -1,0 +1,22 @@
+/* The command after "--". It is forked before stacktap changes anything that a child would inherit,
+ * and waits on a pipe until its probes are live. If stacktap dies first, it never runs.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct command {
+    pid_t pid; /* 0 when there is none */
+    int gate;  /* a socket to the child */
+    const char *path;
+    bool released, held;
+};
+
+MUST_CHECK struct error *command_fork(const char *path, char **arguments, struct command *command);
+/* Lets it run. With `hold`, it stops once its program is mapped, until command_continue. */
+MUST_CHECK struct error *command_release(struct command *command, bool hold);
+void command_continue(struct command *command);
+/* Gives its status as a shell would. One that is still running is sent SIGTERM, and counts as 0. */
+int command_finish(struct command *command);

@@ -1,0 +1,135 @@
+#include "capture/keeper.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/notice.h"
+
+#define CLEAR_PERIOD SECOND
+#define LONGEST_WAIT (60 * SECOND)
+
+struct keeper {
+    struct plan *plan;
+    struct attachments *attachments;
+    struct budget *budget;
+    pthread_t thread;
+    bool started;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct objects offered;
+    struct map ever_offered; /* serials */
+    bool forked, ending;
+};
+
+struct keeper *keeper_new(struct plan *plan, struct attachments *attachments, struct budget *budget)
+{
+    struct keeper *keeper = NEW(struct keeper);
+    *keeper = (struct keeper){plan, attachments, budget, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    return keeper;
+}
+
+void keeper_offer_object(void *context, struct object *object)
+{
+    struct keeper *keeper = context;
+    pthread_mutex_lock(&keeper->lock);
+    if (keeper->ever_offered.count > UINT16_MAX)
+        map_clear(&keeper->ever_offered, NULL);
+    if (map_add(&keeper->ever_offered, KEY(object->serial))) {
+        VEC_PUSH(&keeper->offered, object_hold(object));
+        pthread_cond_signal(&keeper->changed);
+    }
+    pthread_mutex_unlock(&keeper->lock);
+}
+
+void keeper_note_fork(void *context)
+{
+    struct keeper *keeper = context;
+    pthread_mutex_lock(&keeper->lock);
+    if (!keeper->forked)
+        pthread_cond_signal(&keeper->changed);
+    keeper->forked = true;
+    pthread_mutex_unlock(&keeper->lock);
+}
+
+void keeper_catch_up(struct keeper *keeper)
+{
+    pthread_mutex_lock(&keeper->lock);
+    SCOPED(objects) struct objects offered = keeper->offered;
+    keeper->offered = (struct objects){0};
+    pthread_mutex_unlock(&keeper->lock);
+    VEC_EACH(object, &offered) {
+        const struct sites *sites = &keeper->plan->sites;
+        size_t before = sites->count;
+        plan_extend(keeper->plan, *object);
+        if (sites->count == before)
+            continue;
+        SCOPED(error) struct error *error = attachments_add(keeper->attachments, sites->items + before, sites->count - before)
+                                                ?: attachments_arm(keeper->attachments, keeper->started);
+        if (error)
+            notice(NOTICE_WARNING, "%s is not probed: %s", (*object)->path, error->message);
+        else
+            notice(NOTICE_DETAIL, "now probing %s", (*object)->path);
+    }
+}
+
+static void *keep(void *argument)
+{
+    struct keeper *keeper = argument;
+    uint64_t next_review = keeper->budget ? clock_now() + 5 * MILLISECOND : UINT64_MAX, next_clearing = 0;
+    pthread_mutex_lock(&keeper->lock);
+    while (!keeper->ending) {
+        uint64_t now = clock_now();
+        bool clear = keeper->forked && now >= next_clearing;
+        if (!clear && now < next_review && !keeper->offered.count) {
+            struct timespec until = clock_timespec(MIN(next_review, keeper->forked ? next_clearing : now + LONGEST_WAIT));
+            pthread_cond_clockwait(&keeper->changed, &keeper->lock, CLOCK_MONOTONIC, &until);
+            continue;
+        }
+        keeper->forked &= !clear;
+        pthread_mutex_unlock(&keeper->lock);
+        if (now >= next_review) {
+            uint64_t wait = budget_review(keeper->budget);
+            next_review = clock_now() + wait;
+        }
+        keeper_catch_up(keeper);
+        if (clear) {
+            attachments_clear_children(keeper->attachments);
+            next_clearing = clock_now() + CLEAR_PERIOD;
+        }
+        pthread_mutex_lock(&keeper->lock);
+    }
+    pthread_mutex_unlock(&keeper->lock);
+    return NULL;
+}
+
+struct error *keeper_start(struct keeper *keeper)
+{
+    keeper->started = true;
+    int failure = thread_start(&keeper->thread, keep, keeper);
+    if (failure)
+        keeper->started = false;
+    return failure ? error_errno(failure, "cannot start a thread") : NULL;
+}
+
+void keeper_stop(struct keeper *keeper)
+{
+    if (!keeper || !keeper->started)
+        return;
+    pthread_mutex_lock(&keeper->lock);
+    keeper->ending = true;
+    pthread_cond_signal(&keeper->changed);
+    pthread_mutex_unlock(&keeper->lock);
+    pthread_join(keeper->thread, NULL);
+    keeper->started = false;
+}
+
+void keeper_free(struct keeper *keeper)
+{
+    if (!keeper)
+        return;
+    keeper_stop(keeper);
+    objects_guard(&keeper->offered);
+    map_guard(&keeper->ever_offered);
+    free(keeper);
+}
