@@ -1,6 +1,8 @@
 /* The BPF programs and their maps, loaded for one run. */
 #pragma once
 
+#include <stdint.h>
+
 #include "abi.h"
 #include "base/error.h"
 
