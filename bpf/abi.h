@@ -332,10 +332,18 @@ struct probe_counters {
     __u64 timed, timed_ns; /* a sample of the firings, and what the program took for them */
 };
 
-enum process_verdict { PROCESS_SELECTED = 1, PROCESS_EXCLUDED, PROCESS_BEFORE_EXEC };
+enum process_verdict {
+    PROCESS_SELECTED = 1,
+    PROCESS_EXCLUDED,
+    PROCESS_BEFORE_EXEC
+};
 
 /* A wake-up costs more than a hit, so the reader says when it wants one. */
-enum reader_state { READER_BUSY, READER_NAPPING, READER_ASLEEP };
+enum reader_state {
+    READER_BUSY,
+    READER_NAPPING,
+    READER_ASLEEP
+};
 
 #define FENTRY_PROGRAMS 4
 #define RULE_CACHE_BITS 16

@@ -56,7 +56,8 @@ static __always_inline void choose_ranges(struct scratch *s, struct task_struct 
         top = s->found.end;
     set_range(s, 0, sp - RED_ZONE, top ? top + 256 : sp + UNKNOWN_STACK_SPAN);
     bool on_goroutine = s->copy.running_top && s->copy.running_top == s->copy.goroutine_top;
-    set_range(s, 1, s->copy.goroutine_sp, on_goroutine || !s->copy.goroutine_sp ? 0 : s->copy.goroutine_top);
+    set_range(s, 1, s->copy.goroutine_sp,
+              on_goroutine || !s->copy.goroutine_sp ? 0 : s->copy.goroutine_top);
     __u64 home = on_signal_stack(task, sp) && !s->copy.running_top ? home_top(task) : 0;
     set_range(s, 2, home - HOME_STACK_SPAN, home);
 }

@@ -14,7 +14,14 @@
 #define RATE_BURST 10000000
 
 /* What the context of a program is. */
-enum source { FROM_UPROBE, FROM_SLEEPABLE, FROM_KPROBE, FROM_FENTRY, FROM_TRACEPOINT, FROM_PERF_EVENT };
+enum source {
+    FROM_UPROBE,
+    FROM_SLEEPABLE,
+    FROM_KPROBE,
+    FROM_FENTRY,
+    FROM_TRACEPOINT,
+    FROM_PERF_EVENT
+};
 
 static __always_inline bool is_user(enum source source)
 {
@@ -58,7 +65,8 @@ static __always_inline bool within_rate(void)
         __u64 due = *(volatile __u64 *)&control.rate_clock;
         if (due > now + RATE_BURST)
             return false;
-        if (__sync_val_compare_and_swap(&control.rate_clock, due, (due > now ? due : now) + settings.rate_interval) == due)
+        if (__sync_val_compare_and_swap(&control.rate_clock, due,
+                                        (due > now ? due : now) + settings.rate_interval) == due)
             return true;
     }
     return false;
@@ -66,7 +74,8 @@ static __always_inline bool within_rate(void)
 
 static __always_inline void take_kernel_stack(struct scratch *s, void *context, enum source source)
 {
-    long size = bpf_get_stack(context, &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)], MAX_KERNEL_FRAMES * 8, 0);
+    long size = bpf_get_stack(context, &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)],
+                              MAX_KERNEL_FRAMES * 8, 0);
     if (size <= 0)
         return;
     s->head.key.kernel_words = (__u16)(size / 8);
@@ -130,7 +139,8 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     bool interrupt = s->head.key.flags & HIT_INTERRUPT;
     if (site->op_count || is_user(source) || source == FROM_KPROBE)
         read_context(s, context, source);
-    if ((site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) || (site->flags & SITE_SILENT))
+    if ((site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) ||
+        (site->flags & SITE_SILENT))
         return;
     if (interrupt && (site->flags & SITE_HAS_FLOW)) {
         enum choice choice = choose_by_flow(s);
@@ -163,7 +173,8 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
 }
 
 static __always_inline void select_hit(void *context, enum source source, __u32 index,
-                                       const struct site_entry *site, struct probe_counters *counts, bool timed)
+                                       const struct site_entry *site, struct probe_counters *counts,
+                                       bool timed)
 {
     struct task_struct *task = current_task();
     bool interrupt = !is_user(source) && in_interrupt(task, site->flags);
@@ -172,7 +183,8 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
         __u32 one = 1;
         bpf_map_update_elem(&busy_processes, &pid, &one, BPF_ANY);
     }
-    if (source != FROM_FENTRY && source != FROM_TRACEPOINT && source != FROM_PERF_EVENT && !passes_guard(&site->guard, context))
+    if (source != FROM_FENTRY && source != FROM_TRACEPOINT && source != FROM_PERF_EVENT &&
+        !passes_guard(&site->guard, context))
         return;
     enum choice choice = CHOSEN;
     __u64 cgroup = 0;

@@ -2,8 +2,8 @@
 /* Finds what is mapped at a user address, in the kernel's own tree of mappings.
  *
  * Asking the kernel means that nothing has to be known about a process beforehand, and that nothing
- * goes stale on exec or dlclose. bpf_find_vma would take a lock, which costs more than the rest of a
- * hit and fails when it is busy. This walk takes none, and so checks what it finds: a mapping of
+ * goes stale on exec or dlclose. bpf_find_vma would take a lock, which costs more than the rest of
+ * a hit and fails when it is busy. This walk takes none, and so checks what it finds: a mapping of
  * this process that covers the address. Anything else counts as not found.
  */
 #pragma once
@@ -11,7 +11,11 @@
 #include "state.h"
 
 #define TREE_DEPTH 8
-enum { MAPLE_LEAF = 1, MAPLE_RANGE, MAPLE_GAP_RANGE };
+enum {
+    MAPLE_LEAF = 1,
+    MAPLE_RANGE,
+    MAPLE_GAP_RANGE
+};
 
 /* The slot of s->found.node that covers the address. A node is its parent, pivots and slots. */
 GLOBAL pick_slot(struct scratch *s, __u64 address, __u64 pivots)
@@ -24,7 +28,8 @@ GLOBAL pick_slot(struct scratch *s, __u64 address, __u64 pivots)
     return (int)pivots;
 }
 
-static __always_inline struct vm_area_struct *search_tree(struct scratch *s, struct mm_struct *mm, __u64 address)
+static __always_inline struct vm_area_struct *search_tree(struct scratch *s, struct mm_struct *mm,
+                                                          __u64 address)
 {
     if (!bpf_core_field_exists(mm->mm_mt))
         return NULL;
@@ -47,12 +52,14 @@ static __always_inline __u64 modified_at(struct inode *inode)
     if (bpf_core_field_exists(inode->i_mtime_sec))
         return (__u64)BPF_CORE_READ(inode, i_mtime_sec) << 30 ^ BPF_CORE_READ(inode, i_mtime_nsec);
     if (bpf_core_field_exists(middle->__i_mtime))
-        return (__u64)BPF_CORE_READ(middle, __i_mtime.tv_sec) << 30 ^ (__u64)BPF_CORE_READ(middle, __i_mtime.tv_nsec);
-    return (__u64)BPF_CORE_READ(old, i_mtime.tv_sec) << 30 ^ (__u64)BPF_CORE_READ(old, i_mtime.tv_nsec);
+        return (__u64)BPF_CORE_READ(middle, __i_mtime.tv_sec) << 30 ^
+               (__u64)BPF_CORE_READ(middle, __i_mtime.tv_nsec);
+    return (__u64)BPF_CORE_READ(old, i_mtime.tv_sec) << 30 ^
+           (__u64)BPF_CORE_READ(old, i_mtime.tv_nsec);
 }
 
-/* Fills in s->found for a mapping that has all of `needed_flags`. The inode is the one that holds the
- * data, below any overlay. Anonymous memory has a zero key. */
+/* Fills in s->found for a mapping that has all of `needed_flags`. The inode is the one that holds
+ * the data, below any overlay. Anonymous memory has a zero key. */
 GLOBAL find_mapping(struct scratch *s, __u64 address, __u64 needed_flags)
 {
     if (!s)
@@ -77,11 +84,13 @@ GLOBAL find_mapping(struct scratch *s, __u64 address, __u64 needed_flags)
     struct inode *inode = BPF_CORE_READ(file, f_inode);
     s->found.offset = BPF_CORE_READ(area, vm_pgoff) << settings.page_shift;
     s->found.key.inode = (__u64)inode;
-    s->found.key.stamp = modified_at(inode) * 0x9e3779b97f4a7c15 + (__u64)BPF_CORE_READ(inode, i_size);
+    s->found.key.stamp =
+        modified_at(inode) * 0x9e3779b97f4a7c15 + (__u64)BPF_CORE_READ(inode, i_size);
     return true;
 }
 
-/* Where the kernel runs the instructions that breakpoints displaced, and return probes come back to. */
+/* Where the kernel runs the instructions that breakpoints displaced, and return probes come back
+ * to. */
 static __always_inline __u64 uprobe_page(struct task_struct *task)
 {
     return BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
@@ -99,7 +108,8 @@ static __always_inline void check_cached_mappings(struct scratch *s, struct task
     else if (bpf_core_field_exists(mm->mm_lock_seq))
         changes = task->self_exec_id << 32 | (__u32)mm->mm_lock_seq;
     __u64 born = task->group_leader->start_time, tgid = (__u64)task->tgid;
-    if (s->walk.cached_for[0] == tgid && s->walk.cached_for[1] == born && s->walk.cached_for[2] == changes)
+    if (s->walk.cached_for[0] == tgid && s->walk.cached_for[1] == born &&
+        s->walk.cached_for[2] == changes)
         return;
     s->walk.cached_for[0] = tgid;
     s->walk.cached_for[1] = born;
@@ -131,6 +141,7 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
     } else if (mapping.start == uprobe_page(current_task())) {
         return false;
     }
-    s->walk.current = s->walk.cached[OPAQUE(s->walk.next_cached++) & (CACHED_MAPPINGS - 1)] = mapping;
+    s->walk.current = s->walk.cached[OPAQUE(s->walk.next_cached++) & (CACHED_MAPPINGS - 1)] =
+        mapping;
     return true;
 }

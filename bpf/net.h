@@ -4,10 +4,23 @@
 
 #include "state.h"
 
-enum { INET = 2, INET6 = 10 };
-enum { TCP = 6, UDP = 17, SCTP = 132 };
-enum { TIME_WAIT = 6, NEW_SYN_RECV = 12 }; /* states of sockets that lack most fields */
-enum { ETHER_IPV4 = 0x0800, ETHER_IPV6 = 0x86dd };
+enum {
+    INET = 2,
+    INET6 = 10
+};
+enum {
+    TCP = 6,
+    UDP = 17,
+    SCTP = 132
+};
+enum {
+    TIME_WAIT = 6,
+    NEW_SYN_RECV = 12
+}; /* states of sockets that lack most fields */
+enum {
+    ETHER_IPV4 = 0x0800,
+    ETHER_IPV6 = 0x86dd
+};
 
 /* Makes up the headers that a packet of the flow would have. */
 GLOBAL write_header(struct scratch *s, int reverse)
@@ -98,7 +111,8 @@ static __always_inline void parse_header(struct flow *flow, const __u8 *header, 
         __builtin_memcpy(flow->source, header + 8, 16);
         __builtin_memcpy(flow->destination, header + 24, 16);
     }
-    if (transport + 4 > size || (flow->protocol != TCP && flow->protocol != UDP && flow->protocol != SCTP))
+    if (transport + 4 > size ||
+        (flow->protocol != TCP && flow->protocol != UDP && flow->protocol != SCTP))
         return;
     header += OPAQUE(transport) & 63;
     flow->source_port = (__u16)(header[0] << 8 | header[1]);
@@ -110,8 +124,10 @@ static __always_inline void parse_header(struct flow *flow, const __u8 *header, 
 /* Whether the packet has an IP header yet. */
 static __always_inline bool read_header(struct scratch *s, struct sk_buff *skb)
 {
-    __u16 ether_type = bpf_ntohs(BPF_CORE_READ(skb, protocol)), offset = BPF_CORE_READ(skb, network_header);
-    __u64 head = (__u64)BPF_CORE_READ(skb, head), tail = head + BPF_CORE_READ(skb, tail), start = head + offset;
+    __u16 ether_type = bpf_ntohs(BPF_CORE_READ(skb, protocol)),
+          offset = BPF_CORE_READ(skb, network_header);
+    __u64 head = (__u64)BPF_CORE_READ(skb, head), tail = head + BPF_CORE_READ(skb, tail),
+          start = head + offset;
     if (!offset || offset == 0xffff) {
         /* Just received, or not built so far. Only the former has a protocol and no socket. */
         if (!ether_type || BPF_CORE_READ(skb, sk))
@@ -229,7 +245,8 @@ GLOBAL filter_step(struct scratch *s)
         else if (BPF_MODE(code) == BPF_LEN)
             value = s->net.flow.length;
         else if (BPF_MODE(code) != BPF_IMM &&
-                 !filter_load(s, step->k + (BPF_MODE(code) == BPF_IND ? s->net.x : 0), code, &value))
+                 !filter_load(s, step->k + (BPF_MODE(code) == BPF_IND ? s->net.x : 0), code,
+                              &value))
             return 1;
         if (BPF_CLASS(code) == BPF_LD)
             s->net.a = value;
@@ -290,5 +307,6 @@ GLOBAL filter_flow(struct scratch *s)
 
 static __always_inline bool net_accepts(const struct scratch *s)
 {
-    return (!settings.netns || s->net.netns == settings.netns) && (!settings.filter_length || s->net.accepted);
+    return (!settings.netns || s->net.netns == settings.netns) &&
+           (!settings.filter_length || s->net.accepted);
 }

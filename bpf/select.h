@@ -4,7 +4,11 @@
 
 #include "state.h"
 
-enum choice { DROPPED, CHOSEN, UNDECIDED };
+enum choice {
+    DROPPED,
+    CHOSEN,
+    UNDECIDED
+};
 
 /* The number that the tracer knows a task by, or 0 if it cannot see the task. */
 static __always_inline __u32 visible_pid(struct task_struct *task)
@@ -12,8 +16,11 @@ static __always_inline __u32 visible_pid(struct task_struct *task)
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     if (BPF_CORE_READ(pid, level) < settings.pid_level)
         return 0;
-    struct upid *number = (void *)((char *)&pid->numbers[0] + settings.pid_level * bpf_core_type_size(struct upid));
-    return BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace ? (__u32)BPF_CORE_READ(number, nr) : 0;
+    struct upid *number =
+        (void *)((char *)&pid->numbers[0] + settings.pid_level * bpf_core_type_size(struct upid));
+    return BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace
+               ? (__u32)BPF_CORE_READ(number, nr)
+               : 0;
 }
 
 static __always_inline __u32 current_pid(struct task_struct *task)
@@ -60,7 +67,8 @@ static __always_inline struct cgroup *task_cgroup(struct task_struct *task)
         return task->cgroups->dfl_cgrp;
     struct cgroup_subsys_state *state = NULL;
     struct css_set *set = BPF_CORE_READ(task, cgroups);
-    bpf_probe_read_kernel(&state, sizeof(void *), (char *)&set->subsys[0] + settings.cgroup_subsystem * 8L);
+    bpf_probe_read_kernel(&state, sizeof(void *),
+                          (char *)&set->subsys[0] + settings.cgroup_subsystem * 8L);
     return BPF_CORE_READ(state, cgroup);
 }
 
@@ -76,7 +84,8 @@ static __always_inline __u64 task_cgroup_id(struct task_struct *task)
 GLOBAL announce_cgroup(__u64 address)
 {
     struct task_struct *task = current_task();
-    struct cgroup *cgroup = address ? (struct cgroup *)address : (struct cgroup *)OPAQUE((__u64)task_cgroup(task));
+    struct cgroup *cgroup =
+        address ? (struct cgroup *)address : (struct cgroup *)OPAQUE((__u64)task_cgroup(task));
     struct cgroup_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
     if (!record)
         return 0;
@@ -88,7 +97,8 @@ GLOBAL announce_cgroup(__u64 address)
     for (__u32 level = 0; level < CGROUP_DEPTH && cgroup; level++) {
         struct kernfs_node *node = BPF_CORE_READ(cgroup, kn);
         record->levels[level].id = BPF_CORE_READ(node, id);
-        bpf_probe_read_kernel_str(record->levels[level].name, sizeof(record->levels[level].name), BPF_CORE_READ(node, name));
+        bpf_probe_read_kernel_str(record->levels[level].name, sizeof(record->levels[level].name),
+                                  BPF_CORE_READ(node, name));
         record->depth = level + 1;
         cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
     }

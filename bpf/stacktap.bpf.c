@@ -2,15 +2,15 @@
 /* The entry programs. Each finds its site by attach cookie and takes the one path in hit.h. User
  * space loads only those that the probes need.
  *
- * With PLAIN defined there are no callbacks, and so no unwinder: that build is for kernels that lack
- * bpf_loop or a JIT.
+ * With PLAIN defined there are no callbacks, and so no unwinder: that build is for kernels that
+ * lack bpf_loop or a JIT.
  */
 #include "hit.h"
 
 char licence[] SEC("license") = "Dual BSD/GPL";
 
-#define PROGRAM(section, name, context)                                                            \
-    int name(context);                                                                             \
+#define PROGRAM(section, name, context) \
+    int name(context);                  \
     SEC(section) int name(context)
 
 static __always_inline __u32 site_in_group(__u64 cookie, __u64 place)
@@ -45,7 +45,8 @@ PROGRAM("uprobe.s", on_sleepable_uprobe, void *context)
 PROGRAM("kprobe", on_kprobe, void *context)
 {
     __u64 cookie = bpf_get_attach_cookie(context);
-    __u32 site = cookie & COOKIE_GROUP ? site_in_group(cookie, ((__u64 *)context)[SLOT_PC] & ~7ULL) : (__u32)cookie;
+    __u32 site = cookie & COOKIE_GROUP ? site_in_group(cookie, ((__u64 *)context)[SLOT_PC] & ~7ULL)
+                                       : (__u32)cookie;
     return on_firing(context, FROM_KPROBE, site);
 }
 
@@ -70,10 +71,10 @@ PROGRAM("perf_event", on_perf_event, void *context)
 }
 
 /* A program of this kind is loaded for one function. */
-#define FENTRY_PROGRAM(number)                                                                     \
-    PROGRAM("fentry", on_fentry##number, void *context)                                            \
-    {                                                                                              \
-        return on_firing(context, FROM_FENTRY, settings.fentry_sites[number]);                     \
+#define FENTRY_PROGRAM(number)                                                 \
+    PROGRAM("fentry", on_fentry##number, void *context)                        \
+    {                                                                          \
+        return on_firing(context, FROM_FENTRY, settings.fentry_sites[number]); \
     }
 
 FENTRY_PROGRAM(0)
@@ -128,7 +129,8 @@ PROGRAM("raw_tp", identify, const struct bpf_raw_tracepoint_args *context)
         struct pid *pid = BPF_CORE_READ(task, thread_pid);
         answer->pid = (__u32)task->tgid;
         answer->pid_level = BPF_CORE_READ(pid, level);
-        struct upid *number = (void *)((char *)&pid->numbers[0] + (__u64)answer->pid_level * bpf_core_type_size(struct upid));
+        struct upid *number = (void *)((char *)&pid->numbers[0] +
+                                       (__u64)answer->pid_level * bpf_core_type_size(struct upid));
         answer->pid_namespace = BPF_CORE_READ(number, ns, ns.inum);
     }
     scratch_release(s);

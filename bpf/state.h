@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
 /* The maps, and the working memory of one hit.
  *
- * Every step of any size is a global function that takes the scratch area and keeps its state there.
- * The verifier checks such a function once, whatever calls it and however often, which keeps the
- * programs quick to load and within the limits of every kernel.
+ * Every step of any size is a global function that takes the scratch area and keeps its state
+ * there. The verifier checks such a function once, whatever calls it and however often, which keeps
+ * the programs quick to load and within the limits of every kernel.
  */
 #pragma once
 
@@ -21,31 +21,31 @@
 #define GLOBAL __attribute__((noinline)) int
 
 /* Hides what the compiler knows of a value, so that it keeps the check that the verifier needs. */
-#define OPAQUE(value)                                                                              \
-    ({                                                                                             \
-        __u64 opaque_ = (value);                                                                   \
-        asm volatile("" : "+r"(opaque_));                                                          \
-        opaque_;                                                                                   \
+#define OPAQUE(value)                     \
+    ({                                    \
+        __u64 opaque_ = (value);          \
+        asm volatile("" : "+r"(opaque_)); \
+        opaque_;                          \
     })
 
 /* LOOP runs step(scratch) until it returns non-zero, and at most `limit` times. */
 #ifdef PLAIN
 #define LOOPED(step)
-#define LOOP(step, state, limit)                                                                 \
-    for (int turn_ = 0; turn_ < (limit) && !step(state); turn_++)                                \
+#define LOOP(step, state, limit)                                  \
+    for (int turn_ = 0; turn_ < (limit) && !step(state); turn_++) \
     continue
 #else
-#define LOOPED(step)                                                                               \
-    static long step##_again(__u32 turn, struct scratch **scratch)                                 \
-    {                                                                                              \
-        (void)turn;                                                                                \
-        return step(*scratch) ? 1 : 0;                                                             \
+#define LOOPED(step)                                               \
+    static long step##_again(__u32 turn, struct scratch **scratch) \
+    {                                                              \
+        (void)turn;                                                \
+        return step(*scratch) ? 1 : 0;                             \
     }
-#define LOOP(step, state, limit)                                                                 \
-    do {                                                                                           \
-        struct scratch *looped_ = (state);                                                       \
-        if (!step(looped_))                                                                        \
-            bpf_loop((limit)-1, step##_again, &looped_, 0);                                        \
+#define LOOP(step, state, limit)                            \
+    do {                                                    \
+        struct scratch *looped_ = (state);                  \
+        if (!step(looped_))                                 \
+            bpf_loop((limit)-1, step##_again, &looped_, 0); \
     } while (0)
 #endif
 
@@ -126,13 +126,13 @@ struct cached_rule {
 const volatile struct settings settings = {};
 struct control control;
 
-#define MAP(name, kind, key_type, value_type, entries, flags)                                      \
-    struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_##kind);                                                         \
-        __uint(key_size, sizeof(key_type));                                                        \
-        __uint(value_size, sizeof(value_type));                                                    \
-        __uint(max_entries, entries);                                                              \
-        __uint(map_flags, flags);                                                                  \
+#define MAP(name, kind, key_type, value_type, entries, flags) \
+    struct {                                                  \
+        __uint(type, BPF_MAP_TYPE_##kind);                    \
+        __uint(key_size, sizeof(key_type));                   \
+        __uint(value_size, sizeof(value_type));               \
+        __uint(max_entries, entries);                         \
+        __uint(map_flags, flags);                             \
     } name SEC(".maps")
 
 /* User space sets the size of those that have one entry here. */
@@ -200,8 +200,9 @@ static __always_inline void scratch_release(struct scratch *scratch)
 static __always_inline __u64 wake_flag(bool urgent)
 {
     __u32 reader = *(volatile __u32 *)&control.reader;
-    if (reader == READER_BUSY || (reader == READER_NAPPING && !urgent &&
-                                  bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8))
+    if (reader == READER_BUSY ||
+        (reader == READER_NAPPING && !urgent &&
+         bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8))
         return BPF_RB_NO_WAKEUP;
     control.reader = READER_BUSY;
     return BPF_RB_FORCE_WAKEUP;

@@ -74,7 +74,8 @@ static __always_inline struct tally_head *tally_at(__u64 offset)
 {
     char *base = entry_of(&arena, 0);
     offset = OPAQUE(offset);
-    return base && offset < settings.arena_size ? (struct tally_head *)(base + (offset & ~7ULL)) : NULL;
+    return base && offset < settings.arena_size ? (struct tally_head *)(base + (offset & ~7ULL))
+                                                : NULL;
 }
 
 /* An index entry is the top half of the hash, and an offset plus one. */
@@ -83,7 +84,8 @@ GLOBAL tally_append(struct scratch *s, __u32 slot)
     __u64 *index = entry_of(&tally_index, slot);
     if (!s || !index)
         return false;
-    __u64 key_size = OPAQUE(key_length(s) * 8), size = __builtin_offsetof(struct tally_head, key) + key_size;
+    __u64 key_size = OPAQUE(key_length(s) * 8),
+          size = __builtin_offsetof(struct tally_head, key) + key_size;
     if (key_size > RECORD_WORDS * 8 || control.arena_used + size > settings.arena_size)
         return false;
     __u64 offset = __sync_fetch_and_add(&control.arena_used, size);
@@ -98,7 +100,11 @@ GLOBAL tally_append(struct scratch *s, __u32 slot)
     return true;
 }
 
-enum { TALLY_NO_ROOM, TALLY_COUNTED, TALLY_OTHER };
+enum {
+    TALLY_NO_ROOM,
+    TALLY_COUNTED,
+    TALLY_OTHER
+};
 
 GLOBAL tally_try(struct scratch *s, __u32 slot)
 {
@@ -129,7 +135,8 @@ static __always_inline bool tally(struct scratch *s)
     s->tally.hash = s->tally.at = 0;
     LOOP(hash_some, s, TALLY_TURNS);
     for (__u32 i = 0; i < TALLY_PROBES; i++) {
-        int result = tally_try(s, ((__u32)(s->tally.hash >> (64 - TALLY_INDEX_BITS)) + i) & ((1 << TALLY_INDEX_BITS) - 1));
+        int result = tally_try(s, ((__u32)(s->tally.hash >> (64 - TALLY_INDEX_BITS)) + i) &
+                                      ((1 << TALLY_INDEX_BITS) - 1));
         if (result != TALLY_OTHER)
             return result == TALLY_COUNTED;
     }

@@ -7,8 +7,17 @@
 #define MAX_STACK_SPAN (1ULL << 30)
 
 /* Fields of the Go runtime's g and m, in words. m.curg moves between releases. */
-enum { G_LOW, G_HIGH, G_M = 6, G_SAVED_SP, G_WORDS };
-enum { M_CURRENT_FIRST = 16, M_CURRENT_CHOICES = 16 };
+enum {
+    G_LOW,
+    G_HIGH,
+    G_M = 6,
+    G_SAVED_SP,
+    G_WORDS
+};
+enum {
+    M_CURRENT_FIRST = 16,
+    M_CURRENT_CHOICES = 16
+};
 
 static __always_inline bool on_signal_stack(struct task_struct *task, __u64 sp)
 {
@@ -48,7 +57,8 @@ GLOBAL read_goroutine(struct scratch *s, __u64 address)
     if (!s || address < STACK_PAGE || bpf_probe_read_user(g, sizeof(g), (void *)address))
         return false;
     __u64 m = g[G_M], sp = s->registers[SLOT_SP];
-    if (m < STACK_PAGE || g[G_HIGH] - g[G_LOW] > MAX_STACK_SPAN || user_word(user_word(m) + G_M * 8ULL) != m)
+    if (m < STACK_PAGE || g[G_HIGH] - g[G_LOW] > MAX_STACK_SPAN ||
+        user_word(user_word(m) + G_M * 8ULL) != m)
         return false;
     if (sp >= g[G_LOW] && sp < g[G_HIGH])
         s->copy.running_top = g[G_HIGH];

@@ -13,8 +13,8 @@
 #define RUN_LENGTH 24
 #define WALKING 0
 
-#define FRAME_POINTER_RULE                                                                         \
-    (RULE_PLAIN | RULE_GUESSED | FP_AT_CFA << RULE_FP_SHIFT | BASE_FP << RULE_BASE_SHIFT |         \
+#define FRAME_POINTER_RULE                                                                 \
+    (RULE_PLAIN | RULE_GUESSED | FP_AT_CFA << RULE_FP_SHIFT | BASE_FP << RULE_BASE_SHIFT | \
      0xfffULL << RULE_RETURN_SHIFT | 0xffeULL << RULE_SAVED_FP_SHIFT | 16ULL << RULE_CFA_SHIFT)
 
 static __always_inline struct cached_rule *cache_entry(struct cached_rule *cache, __u64 frame)
@@ -105,7 +105,8 @@ static __always_inline bool window_word(const struct scratch *s, __u64 address, 
 
 static __always_inline bool stack_word(struct scratch *s, __u64 address, __u64 *word)
 {
-    return window_word(s, address, word) || (move_window(s, address) && window_word(s, address, word));
+    return window_word(s, address, word) ||
+           (move_window(s, address) && window_word(s, address, word));
 }
 
 static __always_inline void add_word(struct scratch *s, __u64 word)
@@ -131,7 +132,8 @@ static __always_inline bool base_of(struct scratch *s, __u64 rule, bool innermos
 GLOBAL comes_after_call(__u64 address)
 {
     __u8 before[8];
-    return !bpf_probe_read_user(before, sizeof(before), (void *)(address - 8)) && follows_call(before);
+    return !bpf_probe_read_user(before, sizeof(before), (void *)(address - 8)) &&
+           follows_call(before);
 }
 
 static __always_inline bool cross_signal(struct scratch *s, __u64 rule, __u64 base)
@@ -174,16 +176,20 @@ GLOBAL apply_rule(struct scratch *s, __u64 rule)
     if (RULE_FP(rule) == FP_LOST)
         s->walk.fp = 0;
     else if (RULE_FP(rule) != FP_SAME &&
-             !stack_word(s, (RULE_FP(rule) == FP_AT_FP ? s->walk.fp : cfa) + (__u64)RULE_FP_AT(rule), &s->walk.fp))
+             !stack_word(s,
+                         (RULE_FP(rule) == FP_AT_FP ? s->walk.fp : cfa) + (__u64)RULE_FP_AT(rule),
+                         &s->walk.fp))
         return false;
     __u64 sp = cfa + (__u64)CALLER_SP;
     /* Go's clock calls switch stacks and keep the way back in the frame pointer. */
-    bool may_switch = RULE_BASE(rule) == BASE_GOROUTINE || (RULE_BASE(rule) == BASE_FP && !(rule & RULE_GUESSED));
+    bool may_switch =
+        RULE_BASE(rule) == BASE_GOROUTINE || (RULE_BASE(rule) == BASE_FP && !(rule & RULE_GUESSED));
     if (!may_switch && sp < s->walk.sp + !(rule & RULE_LINK))
         return false;
     s->walk.sp = sp;
     s->walk.pc = pc & RETURN_ADDRESS_MASK;
-    s->walk.flags = (rule & RULE_INTERRUPTED ? FRAME_EXACT : 0) | (rule & RULE_GUESSED ? FRAME_GUESSED : 0);
+    s->walk.flags =
+        (rule & RULE_INTERRUPTED ? FRAME_EXACT : 0) | (rule & RULE_GUESSED ? FRAME_GUESSED : 0);
     if ((rule & RULE_GUESSED) && s->walk.current.tag != FRAME_ANONYMOUS)
         return comes_after_call(s->walk.pc);
     return pc != 0;
@@ -209,7 +215,8 @@ static __always_inline int one_frame(struct scratch *s)
         rule = find_rule(s, mapping->tag | (place - mapping->bias));
     if (RULE_KIND(rule) == RULE_MISS)
         return USER_COPIED;
-    add_word(s, mapping->tag | (pc - mapping->bias) | flags | (RULE_KIND(rule) == RULE_SIGNAL ? FRAME_EXACT : 0));
+    add_word(s, mapping->tag | (pc - mapping->bias) | flags |
+                    (RULE_KIND(rule) == RULE_SIGNAL ? FRAME_EXACT : 0));
     s->walk.frames++;
     if (RULE_KIND(rule) == RULE_END)
         return USER_COMPLETE;
@@ -220,7 +227,8 @@ static __always_inline int one_frame(struct scratch *s)
  * plain offsets from sp or fp. */
 static __always_inline void run_of_frames(struct scratch *s, struct cached_rule *cache)
 {
-    const __u64 fixed_bits = 7 | RULE_INTERRUPTED | FP_AT_FP << RULE_FP_SHIFT | RULE_LINK | RULE_GUESSED | BASE_FP << RULE_BASE_SHIFT;
+    const __u64 fixed_bits = 7 | RULE_INTERRUPTED | FP_AT_FP << RULE_FP_SHIFT | RULE_LINK |
+                             RULE_GUESSED | BASE_FP << RULE_BASE_SHIFT;
     __u64 pc = s->walk.pc, sp = s->walk.sp, taken = 0, room = settings.max_stack - s->walk.frames;
     __u64 *out = &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
     const __u64 to_frame = s->walk.current.tag - s->walk.current.bias;
@@ -230,10 +238,12 @@ static __always_inline void run_of_frames(struct scratch *s, struct cached_rule 
         __u64 frame = pc + to_frame, caller, fp;
         const volatile struct cached_rule *entry = cache_entry(cache, frame - 1);
         __u64 rule = entry->rule;
-        if ((entry->check ^ rule) != frame - 1 || (rule & fixed_bits) != (RULE_PLAIN | BASE_FP << RULE_BASE_SHIFT))
+        if ((entry->check ^ rule) != frame - 1 ||
+            (rule & fixed_bits) != (RULE_PLAIN | BASE_FP << RULE_BASE_SHIFT))
             break;
         __u64 cfa = (rule & 1 << RULE_BASE_SHIFT ? sp : s->walk.fp) + (__u64)RULE_CFA(rule);
-        if (cfa + (__u64)CALLER_SP <= sp || !window_word(s, cfa + (__u64)RULE_RETURN_AT(rule), &caller))
+        if (cfa + (__u64)CALLER_SP <= sp ||
+            !window_word(s, cfa + (__u64)RULE_RETURN_AT(rule), &caller))
             break;
         if (rule & FP_AT_CFA << RULE_FP_SHIFT) {
             if (!window_word(s, cfa + (__u64)RULE_FP_AT(rule), &fp))

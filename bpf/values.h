@@ -6,7 +6,11 @@
 
 #define TOP(s, below) (OPAQUE((s)->machine.depth - 1 - (below)) & (MACHINE_DEPTH - 1))
 
-enum op_result { OP_GO_ON, OP_STOP, OP_NEEDS_PAGE };
+enum op_result {
+    OP_GO_ON,
+    OP_STOP,
+    OP_NEEDS_PAGE
+};
 
 struct entry {
     __u64 number;
@@ -44,7 +48,10 @@ static __always_inline long read_number(__u64 address, __u64 size, bool user, __
         return -1;
     long failure = user ? bpf_probe_read_user(&bytes, size, (void *)address)
                         : bpf_probe_read_kernel(&bytes, size, (void *)address);
-    *number = size == 1 ? bytes.byte : size == 2 ? bytes.half : size == 4 ? bytes.word : bytes.whole;
+    *number = size == 1   ? bytes.byte
+              : size == 2 ? bytes.half
+              : size == 4 ? bytes.word
+                          : bytes.whole;
     return failure;
 }
 
@@ -190,8 +197,10 @@ static __always_inline long store_memory(const struct op *op, void *data, const 
     if (size > MAX_STRING)
         return -1;
     if (op->code == OP_STORE_BYTES)
-        return op->flags & OP_USER ? bpf_probe_read_user(data, size, address) : bpf_probe_read_kernel(data, size, address);
-    return op->flags & OP_USER ? bpf_probe_read_user_str(data, size, address) : bpf_probe_read_kernel_str(data, size, address);
+        return op->flags & OP_USER ? bpf_probe_read_user(data, size, address)
+                                   : bpf_probe_read_kernel(data, size, address);
+    return op->flags & OP_USER ? bpf_probe_read_user_str(data, size, address)
+                               : bpf_probe_read_kernel_str(data, size, address);
 }
 
 GLOBAL store_flow(struct scratch *s, __u64 address, __u64 slot, int is_socket)
@@ -240,7 +249,8 @@ GLOBAL pair_call(struct scratch *s, int entering)
     s->machine.depth -= 2;
     if (entering) {
         struct probe_counters *counts = entry_of(&counters, s->machine.probe);
-        if ((a.status || b.status || bpf_map_update_elem(&calls, &key, s->words, BPF_ANY)) && counts)
+        if ((a.status || b.status || bpf_map_update_elem(&calls, &key, s->words, BPF_ANY)) &&
+            counts)
             __sync_fetch_and_add(&counts->missed, 1);
         return true;
     }
@@ -295,7 +305,8 @@ GLOBAL run_op_or_fault(struct scratch *s)
 LOOPED(run_op_or_fault)
 
 /* Returns whether the hit goes on. */
-static __always_inline bool run_program(struct scratch *s, const struct site_entry *site, bool sleepable)
+static __always_inline bool run_program(struct scratch *s, const struct site_entry *site,
+                                        bool sleepable)
 {
     const void *zero = entry_of(&zeros, 0);
     __u64 size = OPAQUE(site->scratch_size);

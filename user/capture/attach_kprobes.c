@@ -24,13 +24,16 @@ static bool attach_fentry(const struct attach_context *context, struct group *gr
 {
     const struct programs *programs = context->programs;
     for (int i = 0; i < FENTRY_PROGRAMS; i++)
-        if (programs->fds[PROGRAM_FENTRY + i] >= 0 && programs->needs.settings.fentry_sites[i] == index)
-            return !group_keep(group, bpf_raw_tracepoint_open(NULL, programs->fds[PROGRAM_FENTRY + i]));
+        if (programs->fds[PROGRAM_FENTRY + i] >= 0 &&
+            programs->needs.settings.fentry_sites[i] == index)
+            return !group_keep(group,
+                               bpf_raw_tracepoint_open(NULL, programs->fds[PROGRAM_FENTRY + i]));
     return false;
 }
 
 /* One bad site fails the whole link, so halve until it stands alone, and leave it to a kprobe. */
-static void attach_many(const struct attach_context *context, struct group *group, uint64_t **indexes, size_t count, struct remaining *left)
+static void attach_many(const struct attach_context *context, struct group *group,
+                        uint64_t **indexes, size_t count, struct remaining *left)
 {
     SCOPED(heap) unsigned long *addresses = xcalloc(count, sizeof(*addresses));
     SCOPED(heap) __u64 *cookies = xcalloc(count, sizeof(*cookies));
@@ -38,8 +41,10 @@ static void attach_many(const struct attach_context *context, struct group *grou
         addresses[i] = group_site(context, *indexes[i])->runtime_address;
         cookies[i] = *indexes[i];
     }
-    LIBBPF_OPTS(bpf_link_create_opts, options, .kprobe_multi = {.cnt = (uint32_t)count, .addrs = addresses, .cookies = cookies});
-    if (!group_keep(group, bpf_link_create(context->programs->fds[PROGRAM_KPROBE_MULTI], 0, BPF_TRACE_KPROBE_MULTI, &options))) {
+    LIBBPF_OPTS(bpf_link_create_opts, options,
+                .kprobe_multi = {.cnt = (uint32_t)count, .addrs = addresses, .cookies = cookies});
+    if (!group_keep(group, bpf_link_create(context->programs->fds[PROGRAM_KPROBE_MULTI], 0,
+                                           BPF_TRACE_KPROBE_MULTI, &options))) {
         group->method = "kprobe_multi";
     } else if (count == 1) {
         VEC_PUSH(left, indexes[0]);
@@ -53,13 +58,16 @@ static char *place_of(const struct site *site)
 {
     if (site->runtime_address)
         return xformat("0x%" PRIx64, site->runtime_address);
-    return xformat("%s%s%s+%" PRIu64, site->module ?: "", site->module ? ":" : "", site->symbol, site->offset);
+    return xformat("%s%s%s+%" PRIu64, site->module ?: "", site->module ? ":" : "", site->symbol,
+                   site->offset);
 }
 
 static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
 {
-    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT, .config = definition_id(VEC_LAST(&group->definitions))};
-    return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE], cookie);
+    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                         .config = definition_id(VEC_LAST(&group->definitions))};
+    return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE],
+                      cookie);
 }
 
 static int attach_one(const struct attach_context *context, struct group *group, uint64_t index)
@@ -67,26 +75,33 @@ static int attach_one(const struct attach_context *context, struct group *group,
     const struct site *site = group_site(context, index);
     SCOPED(heap) char *place = place_of(site);
     bool returning = site->kind == SITE_KRETPROBE;
-    /* Only tracefs lets more than a few calls wait for their return, and tells how many could not. */
+    /* Only tracefs lets more than a few calls wait for their return, and tells how many could not.
+     */
     if (returning && feature_present(FEATURE_TRACEFS)) {
         VEC_PUSH(&group->definitions, (struct definition){0});
         const char *kind = group->indexes.count > MANY_SITES ? RETURNS_OF_MANY : RETURNS_OF_FEW;
-        return definition_add(VEC_LAST(&group->definitions), "kprobe_events", kind, place) ?: open_defined(context, group, index);
+        return definition_add(VEC_LAST(&group->definitions), "kprobe_events", kind, place)
+                   ?: open_defined(context, group, index);
     }
     place[strcspn(place, "+")] = '\0';
-    struct perf_event_attr attributes = {.type = probe_event_type("kprobe"), .config = returning ? PMU_RETURN : 0,
-                                         .kprobe_func = site->runtime_address ? 0 : (uintptr_t)place,
+    struct perf_event_attr attributes = {.type = probe_event_type("kprobe"),
+                                         .config = returning ? PMU_RETURN : 0,
+                                         .kprobe_func =
+                                             site->runtime_address ? 0 : (uintptr_t)place,
                                          .kprobe_addr = site->runtime_address ?: site->offset};
-    return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE], index);
+    return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE],
+                      index);
 }
 
 static bool is_entry(const struct site *site)
 {
-    return site->kind == SITE_KPROBE && !site->offset && site->runtime_address && site->runtime_address % 8 == 0;
+    return site->kind == SITE_KPROBE && !site->offset && site->runtime_address &&
+           site->runtime_address % 8 == 0;
 }
 
 /* An event of many probes is detached in the time of one. */
-static struct error *attach_as_one_event(const struct attach_context *context, struct group *group, struct remaining *left)
+static struct error *attach_as_one_event(const struct attach_context *context, struct group *group,
+                                         struct remaining *left)
 {
     VEC_PUSH(&group->definitions, (struct definition){0});
     size_t kept = 0;
@@ -103,8 +118,12 @@ static struct error *attach_as_one_event(const struct attach_context *context, s
             TRY(group_refusal(context, *index, failure));
     }
     left->count = kept;
-    int failure = VEC_LAST(&group->definitions)->file ? open_defined(context, group, COOKIE_GROUP | group->number) : 0;
-    return failure ? error_errno(failure, "cannot attach to %s and the others", group->first->description) : NULL;
+    int failure = VEC_LAST(&group->definitions)->file
+                      ? open_defined(context, group, COOKIE_GROUP | group->number)
+                      : 0;
+    return failure ? error_errno(failure, "cannot attach to %s and the others",
+                                 group->first->description)
+                   : NULL;
 }
 
 /* The functions that ftrace can hook. Empty if that is not known. */
@@ -128,7 +147,8 @@ struct error *attach_kprobes(const struct attach_context *context, struct group 
         const struct site *site = group_site(context, *index);
         if (attach_fentry(context, group, *index))
             group->method = "fentry";
-        else if (multi && site->kind == SITE_KPROBE && site->reads_arguments && site->runtime_address &&
+        else if (multi && site->kind == SITE_KPROBE && site->reads_arguments &&
+                 site->runtime_address &&
                  (!hookable.count || map_find(&hookable, site->symbol, strlen(site->symbol))))
             VEC_PUSH(&together, index);
         else

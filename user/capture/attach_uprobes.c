@@ -1,9 +1,9 @@
 /* Uprobes, with breakpoints in the selected processes only.
  *
- * A uprobe_multi link can name one process but not its children, and an inherited event of the uprobe
- * PMU makes fork fail. So a command gets a tracefs event, opened twice: inherited and with no
- * program, which places the breakpoints; and not inherited, to carry the program. One event cannot
- * do both, since the kernel takes the program away from all when the first child exits.
+ * A uprobe_multi link can name one process but not its children, and an inherited event of the
+ * uprobe PMU makes fork fail. So a command gets a tracefs event, opened twice: inherited and with
+ * no program, which places the breakpoints; and not inherited, to carry the program. One event
+ * cannot do both, since the kernel takes the program away from all when the first child exits.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -23,7 +23,8 @@ static int program_of(const struct attach_context *context)
     return fds[PROGRAM_SLEEPABLE_UPROBE] >= 0 ? fds[PROGRAM_SLEEPABLE_UPROBE] : fds[PROGRAM_UPROBE];
 }
 
-static int link_many(const struct attach_context *context, struct group *group, const char *path, uint64_t *indexes, size_t count)
+static int link_many(const struct attach_context *context, struct group *group, const char *path,
+                     uint64_t *indexes, size_t count)
 {
     SCOPED(heap) uint64_t *offsets = xcalloc(2 * count, sizeof(*offsets));
     for (size_t i = 0; i < count; i++) {
@@ -31,14 +32,19 @@ static int link_many(const struct attach_context *context, struct group *group, 
         offsets[count + i] = group_site(context, indexes[i])->semaphore;
     }
     struct uprobe_multi_attr attributes = {
-        .program_fd = (uint32_t)program_of(context), .attach_type = ATTACH_UPROBE_MULTI,
-        .path = (uintptr_t)path, .offsets = (uintptr_t)offsets, .semaphores = (uintptr_t)(offsets + count),
-        .cookies = (uintptr_t)indexes, .count = (uint32_t)count,
+        .program_fd = (uint32_t)program_of(context),
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)offsets,
+        .semaphores = (uintptr_t)(offsets + count),
+        .cookies = (uintptr_t)indexes,
+        .count = (uint32_t)count,
         .flags = group->first->kind == SITE_URETPROBE ? UPROBE_MULTI_RETURN : 0};
     size_t before = group->fds.count;
     for (size_t i = 0; i < context->pids.count || !i; i++) {
         attributes.pid = context->pids.count ? (uint32_t)context->pids.items[i] : 0;
-        int failure = group_keep(group, (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes)));
+        int failure = group_keep(
+            group, (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes)));
         if (!failure || failure == ESRCH)
             continue;
         while (group->fds.count > before)
@@ -49,7 +55,8 @@ static int link_many(const struct attach_context *context, struct group *group, 
 }
 
 /* One bad site fails the whole link, so halve until it stands alone. */
-static struct error *attach_many(const struct attach_context *context, struct group *group, const char *path, uint64_t *indexes, size_t count)
+static struct error *attach_many(const struct attach_context *context, struct group *group,
+                                 const char *path, uint64_t *indexes, size_t count)
 {
     int failure = link_many(context, group, path, indexes, count);
     if (!failure)
@@ -60,7 +67,8 @@ static struct error *attach_many(const struct attach_context *context, struct gr
     return attach_many(context, group, path, indexes + count / 2, count - count / 2);
 }
 
-static int define(const struct attach_context *context, struct group *group, const char *path, const uint64_t *indexes, size_t count)
+static int define(const struct attach_context *context, struct group *group, const char *path,
+                  const uint64_t *indexes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct site *site = group_site(context, indexes[i]);
@@ -68,7 +76,8 @@ static int define(const struct attach_context *context, struct group *group, con
         text_printf(&place, "%s:0x%" PRIx64, path, site->file_offset);
         if (site->semaphore)
             text_printf(&place, "(0x%" PRIx64 ")", site->semaphore);
-        int failure = definition_add(VEC_LAST(&group->definitions), "uprobe_events", site->kind == SITE_URETPROBE ? "r" : "p", text_string(&place))
+        int failure = definition_add(VEC_LAST(&group->definitions), "uprobe_events",
+                                     site->kind == SITE_URETPROBE ? "r" : "p", text_string(&place))
                           ?: group_name_place(context, group, site->file_offset, indexes[i]);
         if (failure)
             return failure;
@@ -78,13 +87,15 @@ static int define(const struct attach_context *context, struct group *group, con
 
 static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
 {
-    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT, .config = definition_id(VEC_LAST(&group->definitions))};
+    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                         .config = definition_id(VEC_LAST(&group->definitions))};
     if (!context->pids.count)
         return group_link(group, perf_open(attributes, -1, 0), program_of(context), cookie);
     bool linked = false;
     VEC_EACH(pid, &context->pids) {
         int event = perf_open(attributes, (int)*pid, -1);
-        int failure = linked ? group_keep(group, event) : group_link(group, event, program_of(context), cookie);
+        int failure = linked ? group_keep(group, event)
+                             : group_link(group, event, program_of(context), cookie);
         if (failure && failure != ESRCH)
             return failure;
         linked |= !failure;
@@ -100,12 +111,14 @@ static int open_defined(const struct attach_context *context, struct group *grou
     return 0;
 }
 
-static struct error *attach_defined(const struct attach_context *context, struct group *group, const char *path, uint64_t *indexes, size_t count)
+static struct error *attach_defined(const struct attach_context *context, struct group *group,
+                                    const char *path, uint64_t *indexes, size_t count)
 {
     size_t before = group->fds.count;
     VEC_PUSH(&group->definitions, (struct definition){0});
-    int failure = define(context, group, path, indexes, count)
-                      ?: open_defined(context, group, count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
+    int failure =
+        define(context, group, path, indexes, count)
+            ?: open_defined(context, group, count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
     if (!failure)
         return NULL;
     while (group->fds.count > before)
@@ -117,19 +130,26 @@ static struct error *attach_defined(const struct attach_context *context, struct
     return attach_defined(context, group, path, indexes + count / 2, count - count / 2);
 }
 
-static struct error *attach_singly(const struct attach_context *context, struct group *group, const char *path)
+static struct error *attach_singly(const struct attach_context *context, struct group *group,
+                                   const char *path)
 {
     size_t pids = context->descendants ? 0 : context->pids.count;
     if (context->descendants)
-        notice_once(NOTICE_WARNING, "without tracefs, every process that maps a probed file takes its breakpoints, though only the command's hits count");
+        notice_once(NOTICE_WARNING, "without tracefs, every process that maps a probed file takes "
+                                    "its breakpoints, though only the command's hits count");
     VEC_EACH(index, &group->indexes) {
         const struct site *site = group_site(context, *index);
-        struct perf_event_attr attributes = {
-            .type = probe_event_type("uprobe"), .uprobe_path = (uintptr_t)path, .probe_offset = site->file_offset,
-            .config = (site->kind == SITE_URETPROBE ? PMU_RETURN : 0) | site->semaphore << PMU_SEMAPHORE_SHIFT};
+        struct perf_event_attr attributes = {.type = probe_event_type("uprobe"),
+                                             .uprobe_path = (uintptr_t)path,
+                                             .probe_offset = site->file_offset,
+                                             .config =
+                                                 (site->kind == SITE_URETPROBE ? PMU_RETURN : 0) |
+                                                 site->semaphore << PMU_SEMAPHORE_SHIFT};
         int failure = 0;
         for (size_t i = 0; (i < pids || !i) && (!failure || failure == ESRCH); i++)
-            failure = group_link(group, pids ? perf_open(attributes, (int)context->pids.items[i], -1) : perf_open(attributes, -1, 0),
+            failure = group_link(group,
+                                 pids ? perf_open(attributes, (int)context->pids.items[i], -1)
+                                      : perf_open(attributes, -1, 0),
                                  program_of(context), *index);
         if (failure && failure != ESRCH)
             TRY(group_refusal(context, index, failure));

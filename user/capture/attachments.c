@@ -56,7 +56,8 @@ static void detach(struct attachments *attachments, const uint32_t *probe)
             VEC_PUSH(&closing.fds, (*group)->fds.items[--(*group)->fds.count]);
     pthread_t threads[CLOSING_THREADS];
     size_t started = 0;
-    while (started + 1 < MIN(closing.fds.count, CLOSING_THREADS) && !thread_start(&threads[started], close_some, &closing))
+    while (started + 1 < MIN(closing.fds.count, CLOSING_THREADS) &&
+           !thread_start(&threads[started], close_some, &closing))
         started++;
     close_some(&closing);
     while (started)
@@ -95,17 +96,21 @@ static bool is_uprobe(const struct site *site)
     return site->kind == SITE_UPROBE || site->kind == SITE_URETPROBE;
 }
 
-struct error *attachments_add(struct attachments *attachments, struct site *const *sites, size_t count)
+struct error *attachments_add(struct attachments *attachments, struct site *const *sites,
+                              size_t count)
 {
     SCOPED(map) struct map new_groups = {0};
     const struct object *identified = NULL;
     struct identity identity = {0};
     for (size_t i = 0; i < count; i++) {
         const struct site *site = sites[i];
-        struct place place = {.address = site->runtime_address, .kind = site->kind, .silent = site->entry.flags & SITE_SILENT};
+        struct place place = {.address = site->runtime_address,
+                              .kind = site->kind,
+                              .silent = site->entry.flags & SITE_SILENT};
         if (is_uprobe(site)) {
             if (identified != site->object)
-                programs_identify(attachments->table->programs, (identified = site->object)->fd, &identity);
+                programs_identify(attachments->table->programs, (identified = site->object)->fd,
+                                  &identity);
             place.file = identity.key;
             place.address = site->file_offset;
         }
@@ -113,12 +118,14 @@ struct error *attachments_add(struct attachments *attachments, struct site *cons
             struct place place;
             uint64_t probe, other;
         } key = {place, site->probe, 0};
-        const struct map_entry *seen = is_uprobe(site) ? map_find(&attachments->seen, KEY(key)) : NULL;
+        const struct map_entry *seen =
+            is_uprobe(site) ? map_find(&attachments->seen, KEY(key)) : NULL;
         if (seen && seen->value != site->object)
             continue;
         map_entry(&attachments->seen, KEY(key))->value = site->object;
 
-        /* Within a group a place tells the site, so two sites at one place go in different groups. */
+        /* Within a group a place tells the site, so two sites at one place go in different groups.
+         */
         key.other = map_entry(&attachments->places, KEY(place))->number++;
         key.place.address = 0;
         key.probe = attachments->by_probe ? site->probe : 0;
@@ -146,7 +153,8 @@ static struct error *arm(const struct attach_context *context, struct group *gro
     group_prune(group);
     group->armed = true;
     if (!error && group->indexes.count)
-        notice_once(NOTICE_DETAIL, "%s%s: by %s", group->first->description, group->indexes.count > 1 ? " and others" : "", group->method);
+        notice_once(NOTICE_DETAIL, "%s%s: by %s", group->first->description,
+                    group->indexes.count > 1 ? " and others" : "", group->method);
     return error;
 }
 
@@ -166,8 +174,10 @@ struct error *attachments_arm(struct attachments *attachments, bool watchpoints)
         VEC_EACH(each, &attachments->groups) {
             struct group *group = *each;
             uint32_t probe = group->first->probe;
-            if (!group->armed && group->indexes.count && (group->first->entry.flags & SITE_SILENT) == silent &&
-                (watchpoints || group->first->kind != SITE_WATCH) && !map_find(&attachments->paused, KEY(probe)))
+            if (!group->armed && group->indexes.count &&
+                (group->first->entry.flags & SITE_SILENT) == silent &&
+                (watchpoints || group->first->kind != SITE_WATCH) &&
+                !map_find(&attachments->paused, KEY(probe)))
                 TRY(arm(&context, group));
         }
     }

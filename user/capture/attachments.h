@@ -10,14 +10,17 @@ RETURNS_NONNULL struct attachments *attachments_new(struct site_table *table, bo
 /* Detaches, many at a time, since the kernel waits for a grace period each time. */
 void attachments_free(struct attachments *attachments);
 
-/* Takes in sites, unarmed. Leaves out any that is already there by way of another path to its file. */
-MUST_CHECK struct error *attachments_add(struct attachments *attachments, struct site *const *sites, size_t count);
+/* Takes in sites, unarmed. Leaves out any that is already there by way of another path to its file.
+ */
+MUST_CHECK struct error *attachments_add(struct attachments *attachments, struct site *const *sites,
+                                         size_t count);
 /* Arms all that is not armed or paused. Watchpoints wait for a call with `watchpoints` set. */
 MUST_CHECK struct error *attachments_arm(struct attachments *attachments, bool watchpoints);
 void attachments_pause(struct attachments *attachments, uint32_t probe);
 /* To be followed by attachments_arm. */
 void attachments_resume(struct attachments *attachments, uint32_t probe);
-/* A child is born with its parent's breakpoints. This takes them out of those that are not selected. */
+/* A child is born with its parent's breakpoints. This takes them out of those that are not
+ * selected. */
 void attachments_clear_children(struct attachments *attachments);
 
 /* How many sites make hits. */

@@ -13,7 +13,8 @@
 #define SLOW_REVIEW (200 * MILLISECOND)
 /* The rest is for what no firing shows: arming and disarming, and the target's colder caches. */
 #define SPENDABLE 0.75
-/* Work is taken to use at least this much of a core, so that a few hits in an idle process are free. */
+/* Work is taken to use at least this much of a core, so that a few hits in an idle process are
+ * free. */
 #define LEAST_WORK 0.1
 #define MOST_SAVED (20.0 * MILLISECOND)
 #define SPELL (10.0 * MILLISECOND) /* what a disarmed probe saves up */
@@ -47,10 +48,15 @@ struct budget {
     uint64_t start, reviewed;
 };
 
-struct budget *budget_new(double share, const struct plan *plan, struct site_table *table, struct attachments *attachments)
+struct budget *budget_new(double share, const struct plan *plan, struct site_table *table,
+                          struct attachments *attachments)
 {
     struct budget *budget = NEW(struct budget);
-    *budget = (struct budget){share, USUAL_TRAP, .plan = plan, .table = table, .attachments = attachments,
+    *budget = (struct budget){share,
+                              USUAL_TRAP,
+                              .plan = plan,
+                              .table = table,
+                              .attachments = attachments,
                               .accounts = xcalloc(plan->names.count, sizeof(struct account)),
                               .shares = xcalloc(plan->names.count, sizeof(struct throttled_probe))};
     budget->start = budget->reviewed = clock_now();
@@ -59,7 +65,8 @@ struct budget *budget_new(double share, const struct plan *plan, struct site_tab
     VEC_EACH(site, &plan->sites) {
         enum site_kind kind = (*site)->kind;
         if (kind != SITE_UPROBE && kind != SITE_URETPROBE)
-            budget->accounts[(*site)->probe].fixed_trap = kind == SITE_PROFILE || kind == SITE_WATCH ? TIMER_TRAP : KERNEL_TRAP;
+            budget->accounts[(*site)->probe].fixed_trap =
+                kind == SITE_PROFILE || kind == SITE_WATCH ? TIMER_TRAP : KERNEL_TRAP;
     }
     return budget;
 }
@@ -140,12 +147,14 @@ static void charge(struct budget *budget, uint32_t probe)
     programs_add_counters(budget->table->programs, probe, &now);
     if (!account->fixed_trap && !budget->measured && now.fired > FIRINGS_BEFORE_MEASURING) {
         budget->measured = true;
-        budget->trap = measure_trap_cost(budget->table, (uint32_t)budget->plan->names.count) ?: USUAL_TRAP;
+        budget->trap =
+            measure_trap_cost(budget->table, (uint32_t)budget->plan->names.count) ?: USUAL_TRAP;
         notice(NOTICE_DETAIL, "a trap costs %.2f microseconds here", budget->trap / 1000);
     }
     if (now.timed)
         account->program_cost = (double)now.timed_ns / (double)now.timed;
-    account->charge = (double)(now.fired - account->last.fired) * ((account->fixed_trap ?: budget->trap) + account->program_cost);
+    account->charge = (double)(now.fired - account->last.fired) *
+                      ((account->fixed_trap ?: budget->trap) + account->program_cost);
     account->last = now;
 }
 
@@ -170,8 +179,11 @@ static void throttle(struct budget *budget, uint32_t probe)
 {
     struct account *account = &budget->accounts[probe];
     if (!account->throttled)
-        notice(NOTICE_WARNING, "throttling %s to stay within the budget of %g%%; it sees only the calls made while it is armed\n"
-                               "to see every call, pass --budget off", budget->plan->names.items[probe], budget->share * 100);
+        notice(NOTICE_WARNING,
+               "throttling %s to stay within the budget of %g%%; it sees only the calls made while "
+               "it is armed\n"
+               "to see every call, pass --budget off",
+               budget->plan->names.items[probe], budget->share * 100);
     account->throttled = true;
     account->paused_at = clock_now();
     attachments_pause(budget->attachments, probe);
@@ -189,7 +201,9 @@ uint64_t budget_review(struct budget *budget)
         any_paused |= budget->accounts[probe].paused_at;
     }
     uint64_t now = clock_now();
-    double elapsed = (double)(now - budget->reviewed), work = spent || any_paused || budget->workers.count ? work_done(budget, now, any_paused) : 0;
+    double elapsed = (double)(now - budget->reviewed),
+           work = spent || any_paused || budget->workers.count ? work_done(budget, now, any_paused)
+                                                               : 0;
     double income = SPENDABLE * budget->share * fmax(work - spent, LEAST_WORK * elapsed);
     budget->reviewed = now;
     pay(budget, income);
@@ -219,8 +233,12 @@ void budget_summarize(struct budget *budget, uint64_t end, struct summary *summa
 {
     for (size_t i = 0; i < budget->plan->names.count; i++) {
         const struct account *account = &budget->accounts[i];
-        uint64_t paused = account->paused_for + (account->paused_at && account->paused_at < end ? end - account->paused_at : 0);
-        budget->shares[i] = (struct throttled_probe){budget->plan->names.items[i], fmax(0, 1 - (double)paused / (double)(end - budget->start + 1))};
+        uint64_t paused =
+            account->paused_for +
+            (account->paused_at && account->paused_at < end ? end - account->paused_at : 0);
+        budget->shares[i] = (struct throttled_probe){
+            budget->plan->names.items[i],
+            fmax(0, 1 - (double)paused / (double)(end - budget->start + 1))};
         if (account->throttled) {
             summary->probes = budget->shares;
             summary->probe_count = budget->plan->names.count;

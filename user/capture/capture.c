@@ -74,9 +74,11 @@ const struct plan *capture_sites(const struct capture *capture)
     return capture->plan;
 }
 
-static struct error *follow(const struct programs *programs, enum program program, const char *tracepoint, int *link)
+static struct error *follow(const struct programs *programs, enum program program,
+                            const char *tracepoint, int *link)
 {
-    if (programs->fds[program] >= 0 && (*link = bpf_raw_tracepoint_open(tracepoint, programs->fds[program])) < 0)
+    if (programs->fds[program] >= 0 &&
+        (*link = bpf_raw_tracepoint_open(tracepoint, programs->fds[program])) < 0)
         return error_errno(errno, "cannot attach to the tracepoint %s", tracepoint);
     return NULL;
 }
@@ -88,7 +90,8 @@ static struct error *select_processes(struct capture *capture)
     if (!capture->pids.count)
         output_readers(&readers);
     TRY(selection_add(programs, &readers, PROCESS_EXCLUDED));
-    TRY(selection_add(programs, &capture->pids, capture->command.pid ? PROCESS_BEFORE_EXEC : PROCESS_SELECTED));
+    TRY(selection_add(programs, &capture->pids,
+                      capture->command.pid ? PROCESS_BEFORE_EXEC : PROCESS_SELECTED));
     TRY(follow(programs, PROGRAM_FORK, "sched_process_fork", &capture->fork_link));
     return follow(programs, PROGRAM_EXEC, "sched_process_exec", &capture->exec_link);
 }
@@ -99,7 +102,8 @@ static struct error *load(struct capture *capture)
     TRY(needs_decide(capture->request, &capture->targets, capture->plan, &needs));
     TRY(programs_load(&needs, &capture->programs));
     for (uint32_t i = 0; i < capture->plan->filter.count; i++)
-        if (bpf_map_update_elem(capture->programs->maps[MAP_FILTER], &i, &capture->plan->filter.items[i], BPF_ANY))
+        if (bpf_map_update_elem(capture->programs->maps[MAP_FILTER], &i,
+                                &capture->plan->filter.items[i], BPF_ANY))
             return error_errno(errno, "cannot load the filter of --net");
     site_table_init(&capture->sites, capture->programs);
     return select_processes(capture);
@@ -118,11 +122,21 @@ struct error *capture_attach(struct capture *capture)
     capture->keeper = keeper_new(plan, capture->attachments, capture->budget);
     capture->queue = queue_new();
     /* The drain's thread must not be the one to read kallsyms. */
-    if (request->kernel_stack && (capture->programs->fds[PROGRAM_KPROBE] >= 0 || capture->programs->fds[PROGRAM_TRACEPOINT] >= 0 ||
+    if (request->kernel_stack && (capture->programs->fds[PROGRAM_KPROBE] >= 0 ||
+                                  capture->programs->fds[PROGRAM_TRACEPOINT] >= 0 ||
                                   capture->programs->fds[PROGRAM_PERF_EVENT] >= 0))
         kernel_hides_addresses(capture->kernel);
-    struct drain_setup setup = {request, &capture->targets, capture->programs, &capture->sites, plan, capture->kernel,
-                                capture->queue, &capture->pids, keeper_offer_object, keeper_note_fork, capture->keeper};
+    struct drain_setup setup = {request,
+                                &capture->targets,
+                                capture->programs,
+                                &capture->sites,
+                                plan,
+                                capture->kernel,
+                                capture->queue,
+                                &capture->pids,
+                                keeper_offer_object,
+                                keeper_note_fork,
+                                capture->keeper};
     TRY(drain_new(&setup, &capture->drain));
     /* A probe costs from the moment that it is attached, so all else is made ready first. */
     drain_wait_for_tables(capture->drain);
@@ -151,16 +165,21 @@ static void summarize(struct capture *capture, uint64_t dropped, struct summary 
     summary->delivered -= dropped;
     /* With those dropped here, this takes in any hit whose program was still asleep at the end. */
     summary->lost = summary->hits - summary->delivered - summary->skipped;
-    summary->missed += programs_recursion_misses(capture->programs) + attachments_misses(capture->attachments);
+    summary->missed +=
+        programs_recursion_misses(capture->programs) + attachments_misses(capture->attachments);
     if (capture->budget)
         budget_summarize(capture->budget, drain_end_time(capture->drain), summary);
     uint64_t untracked = capture->programs->control->untracked;
     if (untracked)
-        notice(NOTICE_WARNING, "%" PRIu64 " processes were not traced: too many were alive at once; select them with --cgroup", untracked);
+        notice(NOTICE_WARNING,
+               "%" PRIu64
+               " processes were not traced: too many were alive at once; select them with --cgroup",
+               untracked);
     drain_report_usage(capture->drain);
 }
 
-struct error *capture_run(struct capture *capture, struct sink *sink, void (*announce)(size_t sites), struct summary *summary)
+struct error *capture_run(struct capture *capture, struct sink *sink,
+                          void (*announce)(size_t sites), struct summary *summary)
 {
     TRY(drain_start(capture->drain));
     announce(attachments_count(capture->attachments));

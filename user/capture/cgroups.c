@@ -27,11 +27,13 @@ struct cgroups {
     struct map known;
 };
 
-struct cgroups *cgroups_new(const struct programs *programs, const struct targets *targets, const char *container)
+struct cgroups *cgroups_new(const struct programs *programs, const struct targets *targets,
+                            const char *container)
 {
     struct cgroups *cgroups = NEW(struct cgroups);
     *cgroups = (struct cgroups){programs, targets, container,
-                                .host_netns = proc_namespace("/proc/1/ns/net") ?: proc_namespace("/proc/self/ns/net")};
+                                .host_netns = proc_namespace("/proc/1/ns/net")
+                                                  ?: proc_namespace("/proc/self/ns/net")};
     return cgroups;
 }
 
@@ -48,21 +50,25 @@ void cgroups_free(struct cgroups *cgroups)
     free(cgroups);
 }
 
-static void claim_namespace(struct cgroups *cgroups, struct known_cgroup *known, uint64_t id, uint32_t pid, uint32_t netns)
+static void claim_namespace(struct cgroups *cgroups, struct known_cgroup *known, uint64_t id,
+                            uint32_t pid, uint32_t netns)
 {
-    if (!netns || netns == cgroups->host_netns || !(known->container || (cgroups->targets->by_cgroup && known->selected)))
+    if (!netns || netns == cgroups->host_netns ||
+        !(known->container || (cgroups->targets->by_cgroup && known->selected)))
         return;
     known->netns = netns;
     known->pid = pid;
     /* The containers of a pod share a namespace. The selected one counts as its owner. */
     int map = cgroups->programs->maps[MAP_NETNS_OWNERS];
     uint64_t owner;
-    if (known->selected || bpf_map_lookup_elem(map, &netns, &owner) || cgroups_verdict(cgroups, owner) != CGROUP_SELECTED)
+    if (known->selected || bpf_map_lookup_elem(map, &netns, &owner) ||
+        cgroups_verdict(cgroups, owner) != CGROUP_SELECTED)
         bpf_map_update_elem(map, &netns, &id, BPF_ANY);
 }
 
 /* `names` start at the root. `within` says whether it is in or below the cgroup of --cgroup. */
-static void learn(struct cgroups *cgroups, uint64_t id, const char *const *names, size_t depth, bool within, uint32_t pid, uint32_t netns)
+static void learn(struct cgroups *cgroups, uint64_t id, const char *const *names, size_t depth,
+                  bool within, uint32_t pid, uint32_t netns)
 {
     struct map_entry *entry = map_entry(&cgroups->known, KEY(id));
     struct known_cgroup *known = entry->value = entry->value ?: NEW(struct known_cgroup);
@@ -70,8 +76,10 @@ static void learn(struct cgroups *cgroups, uint64_t id, const char *const *names
         container_release(known->container);
         known->container = container_of_cgroup(names, depth, pid);
     }
-    known->selected = (!cgroups->targets->cgroup.id || within) &&
-                      (!cgroups->container || (known->container && container_matches(known->container, cgroups->container)));
+    known->selected =
+        (!cgroups->targets->cgroup.id || within) &&
+        (!cgroups->container ||
+         (known->container && container_matches(known->container, cgroups->container)));
     known->learnt = clock_now();
     known->in_kernel = true;
     uint32_t verdict = known->selected ? CGROUP_SELECTED : CGROUP_REJECTED;
@@ -97,7 +105,10 @@ void cgroups_learn_from_process(struct cgroups *cgroups, uint32_t pid)
 {
     const struct targets *targets = cgroups->targets;
     uint64_t id = cgroup_of_process(targets->cgroup.subsystem, pid);
-    SCOPED(heap) char *path = id && !map_get(&cgroups->known, KEY(id)) ? cgroup_path_of_process(targets->cgroup.subsystem, pid) : NULL;
+    SCOPED(heap)
+    char *path = id && !map_get(&cgroups->known, KEY(id))
+                     ? cgroup_path_of_process(targets->cgroup.subsystem, pid)
+                     : NULL;
     if (!path)
         return;
     const char *names[CGROUP_DEPTH];
@@ -136,7 +147,8 @@ static bool age(struct map_entry *entry, void *context)
     if (sweep->now < known->learnt + RENEW_AFTER)
         return false;
     /* Packets may come for a container in which nothing fires. */
-    if (known->netns && cgroup_of_process(sweep->cgroups->targets->cgroup.subsystem, known->pid) == id) {
+    if (known->netns &&
+        cgroup_of_process(sweep->cgroups->targets->cgroup.subsystem, known->pid) == id) {
         known->learnt = sweep->now;
         return false;
     }

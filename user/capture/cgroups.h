@@ -9,7 +9,8 @@
 
 struct cgroups;
 
-RETURNS_NONNULL struct cgroups *cgroups_new(const struct programs *programs, const struct targets *targets, const char *container);
+RETURNS_NONNULL struct cgroups *cgroups_new(const struct programs *programs,
+                                            const struct targets *targets, const char *container);
 void cgroups_free(struct cgroups *cgroups);
 
 void cgroups_learn(struct cgroups *cgroups, const struct cgroup_record *record);

@@ -98,6 +98,7 @@ int command_finish(struct command *command)
     kill(pid, SIGTERM);
     kill(pid, SIGCONT);
     if (!ends_within(pid, TIME_TO_END, &status))
-        notice(NOTICE_WARNING, "%s (pid %d) was sent SIGTERM and runs on, untraced", command->path, pid);
+        notice(NOTICE_WARNING, "%s (pid %d) was sent SIGTERM and runs on, untraced", command->path,
+               pid);
     return 0;
 }

@@ -24,11 +24,13 @@ static uint32_t own_namespace(void)
     return proc_namespace("/proc/self/ns/pid");
 }
 
-int definition_add(struct definition *definition, const char *file, const char *kind, const char *place)
+int definition_add(struct definition *definition, const char *file, const char *kind,
+                   const char *place)
 {
     static atomic_uint events;
     if (!definition->file)
-        snprintf(definition->name, sizeof(definition->name), GROUP_PREFIX "%" PRIx32 "_%d/e%d_%u", own_namespace(), getpid(), getpid(), ++events);
+        snprintf(definition->name, sizeof(definition->name), GROUP_PREFIX "%" PRIx32 "_%d/e%d_%u",
+                 own_namespace(), getpid(), getpid(), ++events);
     SCOPED(heap) char *line = xformat("%s:%s %s\n", kind, definition->name, place);
     int failure = append(file, line);
     if (!failure)
@@ -46,7 +48,8 @@ unsigned long definition_id(const struct definition *definition)
 unsigned long definition_misses(const struct definition *definition)
 {
     SCOPED(text) struct text profile = {0};
-    if (!definition->file || definition->file[0] != 'k' || !file_read(tracefs_open(), "kprobe_profile", LIST_LIMIT, &profile))
+    if (!definition->file || definition->file[0] != 'k' ||
+        !file_read(tracefs_open(), "kprobe_profile", LIST_LIMIT, &profile))
         return 0;
     /* Each line has an event's name, its hits and its misses. */
     SCOPED(heap) char *name = xformat(" %s ", path_base(definition->name));
@@ -73,10 +76,13 @@ void definition_remove(struct definition *definition)
 static bool owner_may_be_dead(const char *group)
 {
     char *rest;
-    uint64_t namespace = strtoull(group + strlen(GROUP_PREFIX), &rest, 16), pid = strtoull(rest + (*rest == '_'), &rest, 10);
-    SCOPED(heap) char *theirs = file_contents("/proc/%" PRIu64 "/comm", pid), *ours = file_contents("/proc/self/comm");
-    return *rest == '/' && (namespace != own_namespace() || pid == (uint64_t)getpid() || !proc_is_running(pid) ||
-                            !theirs || !ours || strcmp(theirs, ours) != 0);
+    uint64_t namespace = strtoull(group + strlen(GROUP_PREFIX), &rest, 16),
+             pid = strtoull(rest + (*rest == '_'), &rest, 10);
+    SCOPED(heap)
+    char *theirs = file_contents("/proc/%" PRIu64 "/comm", pid),
+         *ours = file_contents("/proc/self/comm");
+    return *rest == '/' && (namespace != own_namespace() || pid == (uint64_t)getpid() ||
+                            !proc_is_running(pid) || !theirs || !ours || strcmp(theirs, ours) != 0);
 }
 
 void definitions_sweep(void)
@@ -86,7 +92,8 @@ void definitions_sweep(void)
         SCOPED(text) struct text list = {0};
         file_read(tracefs_open(), files[i], LIST_LIMIT, &list);
         struct definition last = {0};
-        for (char *rest = (char *)text_string(&list), *line; (line = strtok_r(rest, "\n", &rest));) {
+        for (char *rest = (char *)text_string(&list), *line;
+             (line = strtok_r(rest, "\n", &rest));) {
             line[strcspn(line, " ")] = '\0';
             const char *name = line + strcspn(line, ":") + !!strchr(line, ':');
             if (!starts_with(name, GROUP_PREFIX) || !strcmp(name, last.name))

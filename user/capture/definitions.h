@@ -11,7 +11,8 @@ struct definition {
 };
 
 /* Adds a probe to the event. `kind` is "p", "r" or "rMAXACTIVE". Returns 0 or an errno value. */
-int definition_add(struct definition *definition, const char *file, const char *kind, const char *place);
+int definition_add(struct definition *definition, const char *file, const char *kind,
+                   const char *place);
 /* The number that perf_event_open takes, or 0. */
 unsigned long definition_id(const struct definition *definition);
 /* How often a kernel probe of the event could not fire. */

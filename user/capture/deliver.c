@@ -54,13 +54,23 @@ static struct error *deliver(struct delivery *delivery, const struct item *item)
     delivery->item = item;
     delivery->values.length = 0;
     if (item->values_size)
-        site_decode_values(item->site, (struct span){(const uint8_t *)(item + 1), item->values_size}, name_address, delivery, &delivery->values);
-    struct event event = {.count = item->count, .time = item->time ? item->time + delivery->unix_offset : 0,
-                          .probe = item->site->label, .pid = item->pid, .tid = item->tid, .cpu = item->cpu, .comm = item->comm,
-                          .values = {(const uint8_t *)text_string(&delivery->values), delivery->values.length},
-                          .kernel = item->kernel, .user = item->user};
+        site_decode_values(item->site,
+                           (struct span){(const uint8_t *)(item + 1), item->values_size},
+                           name_address, delivery, &delivery->values);
+    struct event event = {
+        .count = item->count,
+        .time = item->time ? item->time + delivery->unix_offset : 0,
+        .probe = item->site->label,
+        .pid = item->pid,
+        .tid = item->tid,
+        .cpu = item->cpu,
+        .comm = item->comm,
+        .values = {(const uint8_t *)text_string(&delivery->values), delivery->values.length},
+        .kernel = item->kernel,
+        .user = item->user};
     if (item->container)
-        event.container = (struct container_label){item->container->id, item->container->name, item->container->pod};
+        event.container = (struct container_label){item->container->id, item->container->name,
+                                                   item->container->pod};
     return delivery->sink->add(delivery->sink, &event);
 }
 
@@ -77,15 +87,18 @@ static struct error *deliver_backlog(struct delivery *delivery, const struct ite
     return error;
 }
 
-struct error *deliver_all(struct queue *queue, const struct drain *drain, struct kernel *kernel, struct sink *sink, uint64_t *dropped)
+struct error *deliver_all(struct queue *queue, const struct drain *drain, struct kernel *kernel,
+                          struct sink *sink, uint64_t *dropped)
 {
-    struct delivery delivery = {.kernel = kernel, .sink = sink, .unix_offset = clock_unix_offset(), .dropped = dropped};
+    struct delivery delivery = {
+        .kernel = kernel, .sink = sink, .unix_offset = clock_unix_offset(), .dropped = dropped};
     SCOPED(text) struct text batch = {0};
     struct error *error = NULL;
     for (uint64_t next_summary = 0; !error && queue_take(queue, &batch, FLUSH_PERIOD);) {
         for (const struct item *item = NULL; (item = batch_next(&batch, item));) {
             if (!error)
-                error = interrupt_count() ? deliver_backlog(&delivery, item) : deliver(&delivery, item);
+                error =
+                    interrupt_count() ? deliver_backlog(&delivery, item) : deliver(&delivery, item);
             item_release(item);
         }
         struct summary so_far;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/interrupt.h"
 #include "base/notice.h"
 #include "capture/cgroups.h"
@@ -29,7 +30,10 @@
 #define SETTLE_TIME (2 * SECOND) /* for hits that were under way at the stop */
 #define PRELOAD_TIME (500 * MILLISECOND)
 
-enum { WOKEN, PROCESS_ENDED };
+enum {
+    WOKEN,
+    PROCESS_ENDED
+};
 
 struct candidate_object {
     uint32_t pid;
@@ -75,7 +79,8 @@ static void forget_file(void *context, const struct file *file)
 static void note_mapping(void *context, uint32_t pid, struct file *file)
 {
     struct drain *drain = context;
-    if (drain->setup.plan->has_user_probes && pid != (uint32_t)getpid() && plan_wants(drain->setup.plan, file->object->path))
+    if (drain->setup.plan->has_user_probes && pid != (uint32_t)getpid() &&
+        plan_wants(drain->setup.plan, file->object->path))
         VEC_PUSH(&drain->candidates, (struct candidate_object){pid, object_hold(file->object)});
 }
 
@@ -84,20 +89,27 @@ static void offer_candidates(struct drain *drain)
     const struct targets *targets = drain->setup.targets;
     VEC_EACH(candidate, &drain->candidates) {
         if (!targets->by_cgroup ||
-            cgroups_verdict(drain->cgroups, cgroup_of_process(targets->cgroup.subsystem, candidate->pid)) == CGROUP_SELECTED)
+            cgroups_verdict(drain->cgroups, cgroup_of_process(targets->cgroup.subsystem,
+                                                              candidate->pid)) == CGROUP_SELECTED)
             drain->setup.on_object(drain->setup.context, candidate->object);
         object_release(candidate->object);
     }
     drain->candidates.count = 0;
 }
 
-static void make_item(void *context, const struct hit_head *hit, const uint64_t *words, struct item *item)
+static void make_item(void *context, const struct hit_head *hit, const uint64_t *words,
+                      struct item *item)
 {
     struct drain *drain = context;
     *item = (struct item){.site = site_table_get(drain->setup.sites, hit->key.site),
-                          .count = 1, .time = hit->time, .pid = hit->pid, .tid = hit->tid, .cpu = hit->cpu,
+                          .count = 1,
+                          .time = hit->time,
+                          .pid = hit->pid,
+                          .tid = hit->tid,
+                          .cpu = hit->cpu,
                           .values_size = hit->key.value_words * (uint32_t)sizeof(*words),
-                          .container = container_hold(cgroups_container(drain->cgroups, hit->key.cgroup))};
+                          .container =
+                              container_hold(cgroups_container(drain->cgroups, hit->key.cgroup))};
     memcpy(item->comm, hit->key.comm, sizeof(hit->key.comm));
     stacks_fill(drain->stacks, hit, words, item);
 }
@@ -109,7 +121,8 @@ static bool decide(struct drain *drain, const struct hit_head *hit)
     uint64_t limit = drain->setup.request->max_hits;
     drain->undecidable += verdict == CGROUP_UNDECIDED;
     if (verdict != CGROUP_SELECTED ||
-        (limit && __atomic_fetch_add(&drain->setup.programs->control->hits_taken, 1, __ATOMIC_RELAXED) >= limit))
+        (limit && __atomic_fetch_add(&drain->setup.programs->control->hits_taken, 1,
+                                     __ATOMIC_RELAXED) >= limit))
         return false;
     drain->decided_here++;
     return true;
@@ -119,7 +132,8 @@ static bool decide(struct drain *drain, const struct hit_head *hit)
 static bool read_ring(struct drain *drain, uint64_t end)
 {
     uint64_t start = drain->ring.position, hits = 0, in_bpf = 0, from_copy = 0;
-    for (struct span record; drain->ring.position - start < SLICE && ring_next(&drain->ring, end, &record);) {
+    for (struct span record;
+         drain->ring.position - start < SLICE && ring_next(&drain->ring, end, &record);) {
         const struct hit_head *hit = (const void *)record.data;
         if (hit->type == RECORD_STACK_PAGE) {
             stacks_add_page(drain->stacks, (const void *)record.data);
@@ -172,8 +186,11 @@ static void sweep(struct drain *drain, uint64_t now)
     spaces_sweep(drain->spaces, drain->drained_until - SWEEP_PERIOD, &escaped);
     VEC_EACH(pid, &escaped)
         if (drain->setup.pids->count)
-            notice_once(NOTICE_WARNING, "process %" PRIu64 " ran a set-user-ID program, and the kernel dropped what stacktap had attached to it\n"
-                        "its hits may be missing; select it with --comm or --cgroup instead", *pid);
+            notice_once(NOTICE_WARNING,
+                        "process %" PRIu64 " ran a set-user-ID program, and the kernel dropped "
+                                           "what stacktap had attached to it\n"
+                        "its hits may be missing; select it with --comm or --cgroup instead",
+                        *pid);
     /* Hits that still wait in the ring may name any file or cgroup. */
     if (now - drain->drained_until < SWEEP_PERIOD) {
         files_sweep(drain->files, now);
@@ -191,7 +208,8 @@ static void wait_for_work(struct drain *drain, enum reader_state state, uint64_t
     if (state == READER_ASLEEP && ring_end(&drain->ring) != drain->ring.position)
         timeout = MIN(timeout, MILLISECOND);
     struct epoll_event events[16];
-    int count = epoll_wait(drain->epoll, events, ARRAY_SIZE(events), (int)((timeout + MILLISECOND - 1) / MILLISECOND));
+    int count = epoll_wait(drain->epoll, events, ARRAY_SIZE(events),
+                           (int)((timeout + MILLISECOND - 1) / MILLISECOND));
     control->reader = READER_BUSY;
     for (int i = 0; i < count; i++)
         drain->ended += events[i].data.u64 == PROCESS_ENDED;
@@ -200,7 +218,8 @@ static void wait_for_work(struct drain *drain, enum reader_state state, uint64_t
 static bool is_over(const struct drain *drain)
 {
     const struct request *request = drain->setup.request;
-    return drain->stop_requested || (drain->setup.pids->count && drain->ended >= drain->pidfds.count) ||
+    return drain->stop_requested ||
+           (drain->setup.pids->count && drain->ended >= drain->pidfds.count) ||
            (request->max_hits && drain->setup.programs->control->hits_taken >= request->max_hits);
 }
 
@@ -225,7 +244,8 @@ static void run_until_over(struct drain *drain)
         }
         if (progress)
             last_hit = now;
-        uint64_t next = MIN(MIN(next_sweep, deadline), full ? UINT64_MAX : next_interval), left = next > now ? next - now : 0;
+        uint64_t next = MIN(MIN(next_sweep, deadline), full ? UINT64_MAX : next_interval),
+                 left = next > now ? next - now : 0;
         /* Counted hits wake nobody, so a limit on them has to be looked at. */
         if (full)
             wait_for_work(drain, READER_BUSY, MIN(left, NAP));
@@ -251,7 +271,8 @@ static void *run(void *argument)
         collect_counts(drain);
         struct summary summary;
         drain_summarize(drain, &summary);
-        if (summary.hits == summary.delivered + summary.lost + summary.skipped || clock_now() > give_up)
+        if (summary.hits == summary.delivered + summary.lost + summary.skipped ||
+            clock_now() > give_up)
             break;
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
     }
@@ -266,7 +287,8 @@ static void preload_tables(struct drain *drain)
         return;
     SCOPED(objects) struct objects needed = {0};
     VEC_EACH(site, &drain->setup.plan->sites)
-        if ((*site)->object && (*site)->object->fd >= 0 && (!needed.count || *VEC_LAST(&needed) != (*site)->object))
+        if ((*site)->object && (*site)->object->fd >= 0 &&
+            (!needed.count || *VEC_LAST(&needed) != (*site)->object))
             VEC_PUSH(&needed, object_hold((*site)->object));
     if (targets->program)
         loader_closure(OWN_ROOT, targets->program, &needed);
@@ -283,7 +305,8 @@ static void preload_tables(struct drain *drain)
 
 static struct error *watch(struct drain *drain, int fd, uint32_t events, uint64_t meaning)
 {
-    if (fd < 0 || epoll_ctl(drain->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.u64 = meaning}}))
+    if (fd < 0 ||
+        epoll_ctl(drain->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.u64 = meaning}}))
         return error_errno(errno, "cannot wait for events");
     return NULL;
 }
@@ -319,7 +342,9 @@ struct error *drain_new(const struct drain_setup *setup, struct drain **result)
 {
     struct drain *drain = *result = NEW(struct drain);
     const struct programs *programs = setup->programs;
-    *drain = (struct drain){.setup = *setup, .epoll = epoll_create1(EPOLL_CLOEXEC), .waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *drain = (struct drain){.setup = *setup,
+                            .epoll = epoll_create1(EPOLL_CLOEXEC),
+                            .waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     TRY(watch(drain, drain->waker, EPOLLIN | EPOLLET, WOKEN));
     TRY(watch(drain, programs->maps[MAP_RING], EPOLLIN | EPOLLET, WOKEN));
     TRY(ring_map(programs->maps[MAP_RING], programs->needs.settings.ring_size, &drain->ring));
@@ -328,8 +353,9 @@ struct error *drain_new(const struct drain_setup *setup, struct drain **result)
     drain->files = files_new((struct files_hooks){identify_file, forget_file, drain});
     drain->spaces = spaces_new(drain->files, note_mapping, drain);
     drain->cgroups = cgroups_new(programs, setup->targets, setup->request->container);
-    drain->stacks = stacks_new((struct stack_sources){setup->kernel, drain->files, drain->spaces, drain->tables,
-                                                      setup->request->max_stack, setup->request->counting});
+    drain->stacks =
+        stacks_new((struct stack_sources){setup->kernel, drain->files, drain->spaces, drain->tables,
+                                          setup->request->max_stack, setup->request->counting});
     preload_tables(drain);
     return follow_processes(drain);
 }
@@ -382,7 +408,9 @@ void drain_free(struct drain *drain)
 void drain_summarize(const struct drain *drain, struct summary *summary)
 {
     /* Read first, so that hits is never the smaller. */
-    *summary = (struct summary){.delivered = drain->delivered, .unwound_in_bpf = drain->in_bpf, .unwound_from_copy = drain->from_copy};
+    *summary = (struct summary){.delivered = drain->delivered,
+                                .unwound_in_bpf = drain->in_bpf,
+                                .unwound_from_copy = drain->from_copy};
     struct probe_counters sum = {0};
     for (uint32_t probe = 0; probe < drain->setup.plan->names.count; probe++)
         programs_add_counters(drain->setup.programs, probe, &sum);
@@ -401,6 +429,8 @@ void drain_report_usage(const struct drain *drain)
 {
     size_t tables, bytes;
     tables_usage(drain->tables, &tables, &bytes);
-    notice(NOTICE_DETAIL, "%zu files, %zu processes, %zu unwind tables in %zu KiB, BPF maps in %" PRIu64 " KiB",
-           files_count(drain->files), spaces_count(drain->spaces), tables, bytes >> 10, programs_map_memory(drain->setup.programs) >> 10);
+    notice(NOTICE_DETAIL,
+           "%zu files, %zu processes, %zu unwind tables in %zu KiB, BPF maps in %" PRIu64 " KiB",
+           files_count(drain->files), spaces_count(drain->spaces), tables, bytes >> 10,
+           programs_map_memory(drain->setup.programs) >> 10);
 }

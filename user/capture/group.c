@@ -28,10 +28,12 @@ int group_link(struct group *group, int event, int program, uint64_t cookie)
     return group_keep(group, bpf_link_create(program, event, BPF_PERF_EVENT, &options));
 }
 
-int group_name_place(const struct attach_context *context, const struct group *group, uint64_t place, uint64_t index)
+int group_name_place(const struct attach_context *context, const struct group *group,
+                     uint64_t place, uint64_t index)
 {
     struct group_key key = {group->number, place};
-    return -bpf_map_update_elem(context->programs->maps[MAP_GROUPED_SITES], &key, &(uint32_t){(uint32_t)index}, BPF_ANY);
+    return -bpf_map_update_elem(context->programs->maps[MAP_GROUPED_SITES], &key,
+                                &(uint32_t){(uint32_t)index}, BPF_ANY);
 }
 
 static const char *reason_for(int code)

@@ -6,7 +6,8 @@
 
 struct group {
     uint32_t number;
-    struct numbers indexes; /* of its sites, which are all of one kind and, if a user's, of one file */
+    struct numbers
+        indexes; /* of its sites, which are all of one kind and, if a user's, of one file */
     const struct site *first;
     bool armed;
     VEC(int) fds; /* closed from last to first */
@@ -41,9 +42,11 @@ int group_keep(struct group *group, int fd);
 /* Takes a perf event, and has it run a program. */
 int group_link(struct group *group, int event, int program, uint64_t cookie);
 /* Lets BPF find a site under the group's cookie. */
-int group_name_place(const struct attach_context *context, const struct group *group, uint64_t place, uint64_t index);
+int group_name_place(const struct attach_context *context, const struct group *group,
+                     uint64_t place, uint64_t index);
 /* An error for a site that must be had. An optional one is listed, and dropped by group_prune. */
-MUST_CHECK struct error *group_refusal(const struct attach_context *context, uint64_t *index, int code);
+MUST_CHECK struct error *group_refusal(const struct attach_context *context, uint64_t *index,
+                                       int code);
 void group_prune(struct group *group);
 /* The threads of the context's processes. */
 void context_threads(const struct attach_context *context, struct numbers *tids);

@@ -32,7 +32,8 @@ void harvest_scan(struct harvest *harvest, item_maker *make, void *context)
         if (!size)
             return;
         struct tallied entry = {.head = head};
-        make(context, &(struct hit_head){.key = head->key}, (const uint64_t *)(head + 1), &entry.item);
+        make(context, &(struct hit_head){.key = head->key}, (const uint64_t *)(head + 1),
+             &entry.item);
         VEC_PUSH(&harvest->entries, entry);
         harvest->scanned += size;
     }
@@ -42,12 +43,14 @@ void harvest_collect(struct harvest *harvest, struct text *batch, uint64_t *hits
 {
     *hits = *unwound = 0;
     VEC_EACH(entry, &harvest->entries) {
-        entry->item.count = __atomic_load_n(&entry->head->count, __ATOMIC_RELAXED) - entry->reported;
+        entry->item.count =
+            __atomic_load_n(&entry->head->count, __ATOMIC_RELAXED) - entry->reported;
         if (!entry->item.count)
             continue;
         entry->reported += entry->item.count;
         *hits += entry->item.count;
-        *unwound += entry->item.user && entry->head->key.user != USER_IN_EXEC ? entry->item.count : 0;
+        *unwound +=
+            entry->item.user && entry->head->key.user != USER_IN_EXEC ? entry->item.count : 0;
         item_hold(&entry->item);
         batch_add(batch, &entry->item, entry->head + 1);
     }

@@ -25,7 +25,8 @@ struct keeper {
 struct keeper *keeper_new(struct plan *plan, struct attachments *attachments, struct budget *budget)
 {
     struct keeper *keeper = NEW(struct keeper);
-    *keeper = (struct keeper){plan, attachments, budget, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *keeper = (struct keeper){plan, attachments, budget, .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER};
     return keeper;
 }
 
@@ -64,8 +65,10 @@ void keeper_catch_up(struct keeper *keeper)
         plan_extend(keeper->plan, *object);
         if (sites->count == before)
             continue;
-        SCOPED(error) struct error *error = attachments_add(keeper->attachments, sites->items + before, sites->count - before)
-                                                ?: attachments_arm(keeper->attachments, keeper->started);
+        SCOPED(error)
+        struct error *error =
+            attachments_add(keeper->attachments, sites->items + before, sites->count - before)
+                ?: attachments_arm(keeper->attachments, keeper->started);
         if (error)
             notice(NOTICE_WARNING, "%s is not probed: %s", (*object)->path, error->message);
         else
@@ -76,13 +79,15 @@ void keeper_catch_up(struct keeper *keeper)
 static void *keep(void *argument)
 {
     struct keeper *keeper = argument;
-    uint64_t next_review = keeper->budget ? clock_now() + 5 * MILLISECOND : UINT64_MAX, next_clearing = 0;
+    uint64_t next_review = keeper->budget ? clock_now() + 5 * MILLISECOND : UINT64_MAX,
+             next_clearing = 0;
     pthread_mutex_lock(&keeper->lock);
     while (!keeper->ending) {
         uint64_t now = clock_now();
         bool clear = keeper->forked && now >= next_clearing;
         if (!clear && now < next_review && !keeper->offered.count) {
-            struct timespec until = clock_timespec(MIN(next_review, keeper->forked ? next_clearing : now + LONGEST_WAIT));
+            struct timespec until = clock_timespec(
+                MIN(next_review, keeper->forked ? next_clearing : now + LONGEST_WAIT));
             pthread_cond_clockwait(&keeper->changed, &keeper->lock, CLOCK_MONOTONIC, &until);
             continue;
         }

@@ -1,5 +1,6 @@
-/* The thread that changes what is attached while a run goes on: it keeps to the budget, probes files
- * that turn up later, and clears breakpoints out of children. All of these can block for a while.
+/* The thread that changes what is attached while a run goes on: it keeps to the budget, probes
+ * files that turn up later, and clears breakpoints out of children. All of these can block for a
+ * while.
  */
 #pragma once
 
@@ -8,7 +9,8 @@
 struct keeper;
 
 /* `budget` may be NULL. From keeper_start to keeper_stop, the thread alone uses the three. */
-RETURNS_NONNULL struct keeper *keeper_new(struct plan *plan, struct attachments *attachments, struct budget *budget);
+RETURNS_NONNULL struct keeper *keeper_new(struct plan *plan, struct attachments *attachments,
+                                          struct budget *budget);
 /* Probes the files offered so far, on the caller's thread. */
 void keeper_catch_up(struct keeper *keeper);
 MUST_CHECK struct error *keeper_start(struct keeper *keeper);

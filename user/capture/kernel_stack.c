@@ -4,7 +4,9 @@
 #include "base/glob.h"
 #include "base/notice.h"
 
-#define TRACER_FUNCTIONS "bpf_get_stack* __bpf_get_stack bpf_trace_run* trace_call_bpf perf_trace_* __traceiter_* do_perf_trace_*"
+#define TRACER_FUNCTIONS                                                                       \
+    "bpf_get_stack* __bpf_get_stack bpf_trace_run* trace_call_bpf perf_trace_* __traceiter_* " \
+    "do_perf_trace_*"
 /* How far into a function the place of its ftrace call or breakpoint may be reported. */
 #define ENTRY_SPAN 16
 
@@ -22,7 +24,8 @@ static bool is_tracers(struct kernel *kernel, uint64_t address)
 {
     struct kernel_place place = kernel_locate(kernel, address);
     SCOPED(object) struct object *object = place.object;
-    return !object || object->kind == OBJECT_KERNEL_CODE || glob_matches_any(TRACER_FUNCTIONS, place.symbol);
+    return !object || object->kind == OBJECT_KERNEL_CODE ||
+           glob_matches_any(TRACER_FUNCTIONS, place.symbol);
 }
 
 /* Returns whether the first address is where the CPU was, and not a return address. */
@@ -31,7 +34,8 @@ static bool start_at_site(struct kernel *kernel, const struct site *site, const 
 {
     size_t skip = 0;
     if (site->kind == SITE_KPROBE || site->kind == SITE_TRACEPOINT)
-        while (skip < count && addresses[skip] - site->runtime_address >= ENTRY_SPAN && is_tracers(kernel, addresses[skip]))
+        while (skip < count && addresses[skip] - site->runtime_address >= ENTRY_SPAN &&
+               is_tracers(kernel, addresses[skip]))
             skip++;
     if (site->kind == SITE_KPROBE || site->kind == SITE_KRETPROBE)
         VEC_PUSH(chain, site->runtime_address);
@@ -46,17 +50,19 @@ static bool start_at_site(struct kernel *kernel, const struct site *site, const 
     return site->kind != SITE_TRACEPOINT;
 }
 
-struct stack *kernel_stack_new(struct kernel *kernel, const struct site *site, const uint64_t *addresses,
-                               size_t count, uint64_t link, size_t limit)
+struct stack *kernel_stack_new(struct kernel *kernel, const struct site *site,
+                               const uint64_t *addresses, size_t count, uint64_t link, size_t limit)
 {
     if (kernel_hides_addresses(kernel)) {
-        notice_once(NOTICE_WARNING, "the kernel hides its addresses, so there are no kernel frames\n"
-                                    "run as root with CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1");
+        notice_once(NOTICE_WARNING,
+                    "the kernel hides its addresses, so there are no kernel frames\n"
+                    "run as root with CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1");
         return stack_new(NULL, 0, END_HIDDEN_ADDRESSES);
     }
     SCOPED(vec) struct numbers chain = {0};
     SCOPED(vec) struct frames frames = {0};
-    bool exact = start_at_site(kernel, site, addresses, count, link, &chain), at_entry_point = false;
+    bool exact = start_at_site(kernel, site, addresses, count, link, &chain),
+         at_entry_point = false;
     for (size_t i = 0; i < chain.count && i < limit; i++) {
         struct kernel_place place = kernel_locate(kernel, chain.items[i] - !exact);
         uint64_t address = place.object ? place.address + !exact : chain.items[i];

@@ -13,7 +13,8 @@
 #define LATE_OPS 16384
 #define LATE_SAVED_SIZE 512
 
-static void decide_settings(const struct request *request, const struct targets *targets, struct settings *settings)
+static void decide_settings(const struct request *request, const struct targets *targets,
+                            struct settings *settings)
 {
     uint64_t ring = (uint64_t)getpagesize();
     while (ring < (request->buffer ?: DEFAULT_BUFFER))
@@ -35,7 +36,8 @@ static void decide_settings(const struct request *request, const struct targets 
         .arena_size = request->counting ? (uint32_t)MIN(2 * ring, LARGEST_ARENA) : 0,
         .ring_size = (uint32_t)ring,
         .max_hits = request->max_hits,
-        .rate_interval = request->max_rate ? (SECOND + request->max_rate - 1) / request->max_rate : 0,
+        .rate_interval =
+            request->max_rate ? (SECOND + request->max_rate - 1) / request->max_rate : 0,
     };
     settings->has_exclusions = !settings->by_process;
     if (request->comm)
@@ -53,8 +55,8 @@ static void choose_fentry(const struct plan *plan, struct program_needs *needs)
         /* A user site may be left out as a repeat, which would shift the indexes after it. */
         if (site->kind == SITE_UPROBE || site->kind == SITE_URETPROBE)
             return;
-        if (site->kind != SITE_KPROBE || !site->reads_arguments || !site->plain_arguments || !site->unique_name ||
-            site->module || !feature_present(FEATURE_FENTRY))
+        if (site->kind != SITE_KPROBE || !site->reads_arguments || !site->plain_arguments ||
+            !site->unique_name || site->module || !feature_present(FEATURE_FENTRY))
             continue;
         needs->wanted[PROGRAM_FENTRY + chosen] = true;
         needs->fentry_functions[chosen] = site->symbol;
@@ -66,7 +68,8 @@ static struct error *add_site(const struct site *site, struct program_needs *nee
 {
     needs->ops += (uint32_t)site->ops.count;
     if (site->entry.flags & SITE_SILENT)
-        needs->settings.saved_size = MAX(needs->settings.saved_size, MAX(site->entry.scratch_size, 8));
+        needs->settings.saved_size =
+            MAX(needs->settings.saved_size, MAX(site->entry.scratch_size, 8));
     switch (site->kind) {
     case SITE_UPROBE:
     case SITE_URETPROBE:
@@ -75,7 +78,8 @@ static struct error *add_site(const struct site *site, struct program_needs *nee
     case SITE_KPROBE:
     case SITE_KRETPROBE:
         needs->wanted[PROGRAM_KPROBE] = true;
-        needs->wanted[PROGRAM_KPROBE_MULTI] |= site->kind == SITE_KPROBE && site->reads_arguments && feature_present(FEATURE_KPROBE_MULTI);
+        needs->wanted[PROGRAM_KPROBE_MULTI] |= site->kind == SITE_KPROBE && site->reads_arguments &&
+                                               feature_present(FEATURE_KPROBE_MULTI);
         return error_context(feature_require(FEATURE_KPROBES), "%s", site->label);
     case SITE_TRACEPOINT:
         needs->wanted[PROGRAM_TRACEPOINT] = true;
@@ -90,10 +94,12 @@ static struct error *add_site(const struct site *site, struct program_needs *nee
     return NULL;
 }
 
-struct error *needs_decide(const struct request *request, const struct targets *targets, const struct plan *plan, struct program_needs *needs)
+struct error *needs_decide(const struct request *request, const struct targets *targets,
+                           const struct plan *plan, struct program_needs *needs)
 {
     /* One more probe and site are the budget's, to measure a trap. */
-    *needs = (struct program_needs){.sites = (uint32_t)plan->sites.count + 1, .probes = (uint32_t)plan->names.count + 1};
+    *needs = (struct program_needs){.sites = (uint32_t)plan->sites.count + 1,
+                                    .probes = (uint32_t)plan->names.count + 1};
     struct settings *settings = &needs->settings;
     decide_settings(request, targets, settings);
     settings->filter_length = (uint32_t)plan->filter.count;

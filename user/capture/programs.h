@@ -60,13 +60,15 @@ struct programs {
 #define TABLE_MEMORY_LIMIT ((size_t)128 << 20)
 
 /* Does without fentry and sleepable programs if the kernel refuses them. */
-MUST_CHECK struct error *programs_load(const struct program_needs *needs, struct programs **programs);
+MUST_CHECK struct error *programs_load(const struct program_needs *needs,
+                                       struct programs **programs);
 void programs_free(struct programs *programs);
 
 /* Says which file this is to the kernel, or where BPF cannot tell, to stat. Any thread may ask. */
 void programs_identify(const struct programs *programs, int fd, struct identity *identity);
 /* Adds one probe's counters, over all CPUs, to `sum`. */
-void programs_add_counters(const struct programs *programs, uint32_t probe, struct probe_counters *sum);
+void programs_add_counters(const struct programs *programs, uint32_t probe,
+                           struct probe_counters *sum);
 /* The firings that the kernel kept from the programs because another was running. */
 uint64_t programs_recursion_misses(const struct programs *programs);
 /* As the kernel accounts it. */

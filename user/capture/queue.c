@@ -51,7 +51,9 @@ const struct item *batch_next(const struct text *batch, const struct item *item)
 struct queue *queue_new(void)
 {
     struct queue *queue = NEW(struct queue);
-    *queue = (struct queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .last = &queue->first};
+    *queue = (struct queue){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .changed = PTHREAD_COND_INITIALIZER,
+                            .last = &queue->first};
     return queue;
 }
 
@@ -99,7 +101,8 @@ bool queue_take(struct queue *queue, struct text *batch, uint64_t timeout)
 {
     struct timespec until = clock_timespec(clock_now() + timeout);
     pthread_mutex_lock(&queue->lock);
-    while (!queue->first && !queue->closed && !pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &until))
+    while (!queue->first && !queue->closed &&
+           !pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &until))
         continue;
     SCOPED(heap) struct node *node = queue->first;
     if (node && !(queue->first = node->next))

@@ -16,7 +16,8 @@ struct error *ring_map(int fd, size_t size, struct ring *ring)
         return error_errno(errno, "cannot map the ring buffer");
     *ring = (struct ring){.consumer = consumer, .size = size};
     /* The data follows itself in memory, so a record that wraps can be read in one piece. */
-    void *rest = mmap(NULL, page + size + MIN(size, RING_LARGEST_RECORD), PROT_READ, MAP_SHARED, fd, (off_t)page);
+    void *rest = mmap(NULL, page + size + MIN(size, RING_LARGEST_RECORD), PROT_READ, MAP_SHARED, fd,
+                      (off_t)page);
     if (rest == MAP_FAILED)
         return error_errno(errno, "cannot map the ring buffer");
     ring->producer = rest;
@@ -40,7 +41,8 @@ bool ring_next(struct ring *ring, uint64_t end, struct span *record)
         uint32_t length = __atomic_load_n((const uint32_t *)(const void *)head, __ATOMIC_ACQUIRE);
         if (length & BPF_RINGBUF_BUSY_BIT)
             return false;
-        *record = (struct span){head + BPF_RINGBUF_HDR_SZ, length & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT};
+        *record =
+            (struct span){head + BPF_RINGBUF_HDR_SZ, length & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT};
         ring->position += roundup(record->size + BPF_RINGBUF_HDR_SZ, 8);
         if (!(length & BPF_RINGBUF_DISCARD_BIT))
             return true;

@@ -4,11 +4,14 @@
 #include <errno.h>
 #include <signal.h>
 
-struct error *selection_add(const struct programs *programs, const struct numbers *pids, enum process_verdict verdict)
+struct error *selection_add(const struct programs *programs, const struct numbers *pids,
+                            enum process_verdict verdict)
 {
     VEC_EACH(pid, pids)
-        if (bpf_map_update_elem(programs->maps[MAP_PROCESSES], &(uint32_t){(uint32_t)*pid}, &(uint32_t){verdict}, BPF_ANY))
-            return error_hint(error_errno(errno, "cannot select %zu processes", pids->count), "select so many with --cgroup or --comm");
+        if (bpf_map_update_elem(programs->maps[MAP_PROCESSES], &(uint32_t){(uint32_t)*pid},
+                                &(uint32_t){verdict}, BPF_ANY))
+            return error_hint(error_errno(errno, "cannot select %zu processes", pids->count),
+                              "select so many with --cgroup or --comm");
     return NULL;
 }
 

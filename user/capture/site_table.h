@@ -1,5 +1,5 @@
-/* Gives each site the index by which BPF knows it, and tells BPF what the site does. One thread at a
- * time may add; any may get.
+/* Gives each site the index by which BPF knows it, and tells BPF what the site does. One thread at
+ * a time may add; any may get.
  */
 #pragma once
 

@@ -67,7 +67,8 @@ static void drop_pages(struct stacks *stacks, const uint32_t *copy)
         if (copy ? waiting->page->copy == *copy : waiting->old)
             free(waiting->page);
         else
-            stacks->pages.items[kept++] = (struct waiting_page){waiting->page, waiting->old || !copy};
+            stacks->pages.items[kept++] =
+                (struct waiting_page){waiting->page, waiting->old || !copy};
     }
     stacks->pages.count = kept;
 }
@@ -83,13 +84,15 @@ static bool read_copy(void *context, uint64_t address, void *bytes, size_t size)
 {
     struct copy *copy = context;
     for (uint8_t *out = bytes; size;) {
-        for (size_t i = copy->stacks->pages.count; !copy->last || address - copy->last->address >= STACK_PAGE;) {
+        for (size_t i = copy->stacks->pages.count;
+             !copy->last || address - copy->last->address >= STACK_PAGE;) {
             if (!i--)
                 return false;
             if (copy->stacks->pages.items[i].page->copy == copy->hit->copy)
                 copy->last = copy->stacks->pages.items[i].page;
         }
-        size_t offset = address - copy->last->address, part = size < STACK_PAGE - offset ? size : STACK_PAGE - offset;
+        size_t offset = address - copy->last->address,
+               part = size < STACK_PAGE - offset ? size : STACK_PAGE - offset;
         memcpy(out, copy->last->bytes + offset, part);
         out += part;
         address += part;
@@ -102,7 +105,8 @@ static struct code_place locate_code(void *context, uint64_t address)
 {
     const struct copy *copy = context;
     const struct stack_sources *sources = &copy->stacks->sources;
-    const struct region *region = spaces_find(sources->spaces, copy->hit->pid, copy->hit->time, address);
+    const struct region *region =
+        spaces_find(sources->spaces, copy->hit->pid, copy->hit->time, address);
     if (!region)
         return (struct code_place){CODE_NONE, NULL, address};
     if (region->kind == REGION_GENERATED)
@@ -119,9 +123,11 @@ static struct code_place locate_code(void *context, uint64_t address)
 /* A link-time address for a file offset. A return address may lie just past its segment. */
 static bool place_frame(const struct stack_sources *sources, uint64_t word, struct frame *frame)
 {
-    const struct file *file = files_by_id(sources->files, (uint32_t)((word & FRAME_PAYLOAD) >> OFFSET_BITS));
+    const struct file *file =
+        files_by_id(sources->files, (uint32_t)((word & FRAME_PAYLOAD) >> OFFSET_BITS));
     uint64_t offset = word & ((UINT64_C(1) << OFFSET_BITS) - 1);
-    if (!file || !segments_address_of(&file->object->segments, offset - !frame->exact, &frame->address))
+    if (!file ||
+        !segments_address_of(&file->object->segments, offset - !frame->exact, &frame->address))
         return false;
     frame->object = file->object;
     frame->address += !frame->exact;
@@ -129,11 +135,14 @@ static bool place_frame(const struct stack_sources *sources, uint64_t word, stru
     return true;
 }
 
-static enum stack_end decode_frames(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words)
+static enum stack_end decode_frames(struct stacks *stacks, const struct hit_head *hit,
+                                    const uint64_t *words)
 {
     uint64_t bias = 0;
     for (const uint64_t *word = words; word < words + hit->key.user_words; word++) {
-        struct frame frame = {.runtime_address = bias, .exact = *word & FRAME_EXACT, .guessed = *word & FRAME_GUESSED};
+        struct frame frame = {.runtime_address = bias,
+                              .exact = *word & FRAME_EXACT,
+                              .guessed = *word & FRAME_GUESSED};
         if (*word & FRAME_BIAS) {
             bias = (uint64_t)sign_extend(*word, 60);
             continue;
@@ -151,7 +160,8 @@ static enum stack_end decode_frames(struct stacks *stacks, const struct hit_head
     return hit->key.user == USER_COMPLETE ? END_COMPLETE : END_MAX_STACK;
 }
 
-static enum stack_end finish_copy(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words)
+static enum stack_end finish_copy(struct stacks *stacks, const struct hit_head *hit,
+                                  const uint64_t *words)
 {
     struct copy_head head = {0};
     size_t size = (size_t)hit->key.user_words * sizeof(*words);
@@ -163,8 +173,10 @@ static enum stack_end finish_copy(struct stacks *stacks, const struct hit_head *
     return end;
 }
 
-/* A return probe fires in the caller. Like every other probe's, its stack starts with the function. */
-static enum stack_end put_function_first(struct stacks *stacks, const struct site *site, enum stack_end end)
+/* A return probe fires in the caller. Like every other probe's, its stack starts with the function.
+ */
+static enum stack_end put_function_first(struct stacks *stacks, const struct site *site,
+                                         enum stack_end end)
 {
     struct frames *frames = &stacks->frames;
     VEC_RESERVE(frames, frames->count + 1);
@@ -178,10 +190,12 @@ static enum stack_end put_function_first(struct stacks *stacks, const struct sit
     return END_MAX_STACK;
 }
 
-static enum stack_end user_frames(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words, const struct site *site)
+static enum stack_end user_frames(struct stacks *stacks, const struct hit_head *hit,
+                                  const uint64_t *words, const struct site *site)
 {
     stacks->frames.count = 0;
-    enum stack_end end = hit->key.user == USER_COPIED ? finish_copy(stacks, hit, words) : decode_frames(stacks, hit, words);
+    enum stack_end end = hit->key.user == USER_COPIED ? finish_copy(stacks, hit, words)
+                                                      : decode_frames(stacks, hit, words);
     if (site->kind == SITE_URETPROBE)
         end = put_function_first(stacks, site, end);
     VEC_EACH(frame, &stacks->frames)
@@ -209,7 +223,8 @@ static struct cached_stack *cached(struct stacks *stacks)
     return found;
 }
 
-static struct stack *user_stack(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words, const struct site *site)
+static struct stack *user_stack(struct stacks *stacks, const struct hit_head *hit,
+                                const uint64_t *words, const struct site *site)
 {
     const struct frames *frames = &stacks->frames;
     enum stack_end end = END_COMPLETE;
@@ -219,12 +234,15 @@ static struct stack *user_stack(struct stacks *stacks, const struct hit_head *hi
         start_key(stacks, USER_COPIED, end);
         VEC_EACH(frame, frames)
             text_append(&stacks->key,
-                        (uint64_t[]){(frame->object ? frame->object->serial : 0) << 2 | (uint64_t)frame->exact << 1 | frame->guessed,
+                        (uint64_t[]){(frame->object ? frame->object->serial : 0) << 2 |
+                                         (uint64_t)frame->exact << 1 | frame->guessed,
                                      frame->address, frame->runtime_address},
                         3 * sizeof(uint64_t));
     } else {
-        const struct object *generated = hit->key.pid ? spaces_generated_code(stacks->sources.spaces, hit->key.pid) : NULL;
-        start_key(stacks, (uint64_t)hit->key.site << 8 | hit->key.user, generated ? generated->serial : 0);
+        const struct object *generated =
+            hit->key.pid ? spaces_generated_code(stacks->sources.spaces, hit->key.pid) : NULL;
+        start_key(stacks, (uint64_t)hit->key.site << 8 | hit->key.user,
+                  generated ? generated->serial : 0);
         text_append(&stacks->key, words, hit->key.user_words * sizeof(*words));
     }
     struct cached_stack *entry = cached(stacks);
@@ -236,33 +254,40 @@ static struct stack *user_stack(struct stacks *stacks, const struct hit_head *hi
     return stack_hold(entry->stack);
 }
 
-static struct stack *kernel_stack(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words, const struct site *site)
+static struct stack *kernel_stack(struct stacks *stacks, const struct hit_head *hit,
+                                  const uint64_t *words, const struct site *site)
 {
     uint64_t link = site->offset ? 0 : hit->key.link;
     start_key(stacks, (uint64_t)hit->key.site << 8 | USER_NONE, link);
     text_append(&stacks->key, words, hit->key.kernel_words * sizeof(*words));
     struct cached_stack *entry = cached(stacks);
     if (!entry->stack)
-        entry->stack = kernel_stack_new(stacks->sources.kernel, site, words, hit->key.kernel_words, link, stacks->sources.max_stack);
+        entry->stack = kernel_stack_new(stacks->sources.kernel, site, words, hit->key.kernel_words,
+                                        link, stacks->sources.max_stack);
     /* A module may go and another take its addresses, so these are never kept for long. */
     entry->used = false;
     return stack_hold(entry->stack);
 }
 
-static struct stack *named_addresses(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words, const struct site *site)
+static struct stack *named_addresses(struct stacks *stacks, const struct hit_head *hit,
+                                     const uint64_t *words, const struct site *site)
 {
     SCOPED(vec) struct numbers addresses = {0};
-    site_user_addresses(site, (struct span){(const uint8_t *)words, hit->key.value_words * sizeof(*words)}, &addresses);
+    site_user_addresses(
+        site, (struct span){(const uint8_t *)words, hit->key.value_words * sizeof(*words)},
+        &addresses);
     stacks->frames.count = 0;
     VEC_EACH(address, &addresses) {
         struct frame frame = {.runtime_address = *address, .exact = true};
-        frame.object = spaces_find_data(stacks->sources.spaces, hit->key.pid, hit->time, *address, &frame.address);
+        frame.object = spaces_find_data(stacks->sources.spaces, hit->key.pid, hit->time, *address,
+                                        &frame.address);
         VEC_PUSH(&stacks->frames, frame);
     }
     return stack_new(stacks->frames.items, stacks->frames.count, END_COMPLETE);
 }
 
-void stacks_fill(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words, struct item *item)
+void stacks_fill(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words,
+                 struct item *item)
 {
     const struct hit_key *key = &hit->key;
     if (item->site->entry.flags & SITE_NEEDS_PID)
@@ -270,9 +295,11 @@ void stacks_fill(struct stacks *stacks, const struct hit_head *hit, const uint64
     if (key->kernel_words)
         item->kernel = kernel_stack(stacks, hit, words + key->value_words, item->site);
     if (key->user != USER_NONE)
-        item->user = user_stack(stacks, hit, words + key->value_words + key->kernel_words, item->site);
+        item->user =
+            user_stack(stacks, hit, words + key->value_words + key->kernel_words, item->site);
     if (key->user == USER_COPIED && !hit->pid)
-        notice_once(NOTICE_WARNING, "processes outside stacktap's PID namespace have no pid here, and their user frames have no names\n"
+        notice_once(NOTICE_WARNING, "processes outside stacktap's PID namespace have no pid here, "
+                                    "and their user frames have no names\n"
                                     "to see them, run stacktap in the host's PID namespace");
 }
 

@@ -24,6 +24,7 @@ void stacks_free(struct stacks *stacks);
 /* Keeps a copy until its hit comes. */
 void stacks_add_page(struct stacks *stacks, const struct stack_page *page);
 /* Sets the item's stacks. `words` follow the hit's key, and `time` is 0 for a counted hit. */
-void stacks_fill(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words, struct item *item);
+void stacks_fill(struct stacks *stacks, const struct hit_head *hit, const uint64_t *words,
+                 struct item *item);
 /* Lets go of stacks that are only cached, and of pages whose hit was lost. */
 void stacks_sweep(struct stacks *stacks);

@@ -58,7 +58,8 @@ static bool evict_oldest(struct tables *tables)
     const struct map_entry *oldest = NULL;
     MAP_EACH(entry, &tables->loaded) {
         const struct loaded *loaded = entry->value;
-        if (loaded->pages && (!oldest || loaded->asked < ((const struct loaded *)oldest->value)->asked))
+        if (loaded->pages &&
+            (!oldest || loaded->asked < ((const struct loaded *)oldest->value)->asked))
             oldest = entry;
     }
     if (oldest)
@@ -73,10 +74,14 @@ static bool upload(struct tables *tables, const struct job *job, const struct ta
         if (table->count > tables->page_limit || !evict_oldest(tables))
             return false;
     uint32_t done = 0;
-    while (done < table->count && !bpf_map_update_elem(maps[MAP_PAGES], &(struct page_key){job->id, done}, &table->items[done], BPF_ANY))
+    while (done < table->count &&
+           !bpf_map_update_elem(maps[MAP_PAGES], &(struct page_key){job->id, done},
+                                &table->items[done], BPF_ANY))
         done++;
-    if (done == table->count && (!bpf_map_update_elem(maps[MAP_OBJECTS], &job->key, &job->id, BPF_ANY) ||
-                                 (evict_oldest(tables) && !bpf_map_update_elem(maps[MAP_OBJECTS], &job->key, &job->id, BPF_ANY))))
+    if (done == table->count &&
+        (!bpf_map_update_elem(maps[MAP_OBJECTS], &job->key, &job->id, BPF_ANY) ||
+         (evict_oldest(tables) &&
+          !bpf_map_update_elem(maps[MAP_OBJECTS], &job->key, &job->id, BPF_ANY))))
         return true;
     remove_pages(tables, job->id, done);
     return false;
@@ -95,7 +100,8 @@ static void load(struct tables *tables, const struct job *job)
             tables->pages += table.count;
             tables->count++;
         } else if (table.count) {
-            notice(NOTICE_DETAIL, "no room for the unwind table of %s; its stacks will be copied", job->object->path);
+            notice(NOTICE_DETAIL, "no room for the unwind table of %s; its stacks will be copied",
+                   job->object->path);
         }
         map_entry(&tables->loaded, KEY(job->id))->value = loaded;
     }
@@ -172,7 +178,8 @@ static void add_job(struct tables *tables, struct job job)
 
 void tables_ask(struct tables *tables, struct file *file, uint64_t now)
 {
-    if (!tables->programs->needs.settings.walk_in_bpf || !file->id || (file->table_asked && now < file->table_asked + ASK_PERIOD))
+    if (!tables->programs->needs.settings.walk_in_bpf || !file->id ||
+        (file->table_asked && now < file->table_asked + ASK_PERIOD))
         return;
     file->table_asked = now;
     add_job(tables, (struct job){file->id, file->identity.key, object_hold(file->object)});
@@ -191,7 +198,8 @@ void tables_wait(struct tables *tables, uint64_t nanoseconds)
 {
     struct timespec until = clock_timespec(clock_read(CLOCK_REALTIME) + nanoseconds);
     pthread_mutex_lock(&tables->lock);
-    while ((tables->working || tables->jobs.count) && !pthread_cond_timedwait(&tables->changed, &tables->lock, &until))
+    while ((tables->working || tables->jobs.count) &&
+           !pthread_cond_timedwait(&tables->changed, &tables->lock, &until))
         continue;
     pthread_mutex_unlock(&tables->lock);
 }

@@ -1,6 +1,6 @@
 /* Keeps unwind tables in the kernel: one for each file, compiled on a thread of its own. When they
- * would pass TABLE_MEMORY_LIMIT, those that were asked for longest ago make room. A stack that needs
- * an evicted table is unwound from a copy, which asks for the table again.
+ * would pass TABLE_MEMORY_LIMIT, those that were asked for longest ago make room. A stack that
+ * needs an evicted table is unwound from a copy, which asks for the table again.
  */
 #pragma once
 

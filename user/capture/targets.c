@@ -36,7 +36,8 @@ static struct error *find_program(const char *name, char **path)
         }
     }
     struct error *error = error_new("cannot run %s: command not found in PATH", name);
-    return is_program(name) ? error_hint(error, "for the one in this folder, write ./%s", name) : error;
+    return is_program(name) ? error_hint(error, "for the one in this folder, write ./%s", name)
+                            : error;
 }
 
 static bool same_file(int one, int other)
@@ -102,18 +103,22 @@ static void free_lookup(struct plan_target *lookup)
 static bool repeats_a_lookup(const struct targets *targets, const struct plan_target *lookup)
 {
     VEC_EACH(other, &targets->lookups)
-        if (other->under_seccomp == lookup->under_seccomp && other->mapped.count == lookup->mapped.count &&
-            (!lookup->mapped.count || !memcmp(other->mapped.items, lookup->mapped.items, lookup->mapped.count * sizeof(void *))))
+        if (other->under_seccomp == lookup->under_seccomp &&
+            other->mapped.count == lookup->mapped.count &&
+            (!lookup->mapped.count || !memcmp(other->mapped.items, lookup->mapped.items,
+                                              lookup->mapped.count * sizeof(void *))))
             return true;
     return false;
 }
 
 static bool add_lookup(struct targets *targets, uint32_t pid)
 {
-    struct plan_target lookup = {.root = OWN_ROOT, .under_seccomp = proc_status_number(pid, "Seccomp")};
+    struct plan_target lookup = {.root = OWN_ROOT,
+                                 .under_seccomp = proc_status_number(pid, "Seccomp")};
     SCOPED(heap) char *program = file_link("/proc/%" PRIu32 "/exe", pid);
     proc_open_root(pid, &lookup.root);
-    bool readable = proc_each_mapping(pid, gather_file, &(struct gathering){targets, &lookup, program});
+    bool readable =
+        proc_each_mapping(pid, gather_file, &(struct gathering){targets, &lookup, program});
     if (readable && !repeats_a_lookup(targets, &lookup))
         VEC_PUSH(&targets->lookups, lookup);
     else
@@ -126,11 +131,13 @@ static struct error *add_process(struct targets *targets, uint64_t pid)
     uint64_t leader = proc_status_number(pid, "Tgid");
     if (!leader || (!proc_is_running(leader) && proc_status_number(leader, "Threads") == 1 &&
                     !geteuid() && proc_status_number(leader, "PPid") > 2))
-        return error_hint(error_new("there is no process %" PRIu64 ", or it has ended", pid), "find its id with ps or pgrep");
+        return error_hint(error_new("there is no process %" PRIu64 ", or it has ended", pid),
+                          "find its id with ps or pgrep");
     if (leader == (uint64_t)getpid())
         return error_usage("stacktap does not trace itself");
     if (!add_lookup(targets, (uint32_t)leader))
-        return error_hint(error_errno(errno, "cannot read the mappings of process %" PRIu64, pid), "run stacktap as root, or give it CAP_SYS_PTRACE");
+        return error_hint(error_errno(errno, "cannot read the mappings of process %" PRIu64, pid),
+                          "run stacktap as root, or give it CAP_SYS_PTRACE");
     VEC_PUSH(&targets->pids, leader);
     return NULL;
 }
@@ -155,7 +162,8 @@ static struct error *find_netns(const char *name, uint32_t *number)
     file_list(OWN_ROOT, "/run/netns", &names);
     VEC_EACH(known, &names)
         text_add_listed(&list, ", ", *known);
-    return error_hint(error_new("there is no network namespace at %s", path), "give a path such as /proc/PID/ns/net%s%s",
+    return error_hint(error_new("there is no network namespace at %s", path),
+                      "give a path such as /proc/PID/ns/net%s%s",
                       names.count ? ", or one of: " : "", text_string(&list));
 }
 
@@ -171,7 +179,8 @@ static struct error *find_groups(const struct request *request, struct targets *
     if (request->comm && !targets->by_cgroup)
         proc_all_processes(&everyone);
     VEC_EACH(pid, targets->by_cgroup ? &targets->members : &everyone)
-        if (targets->lookups.count < MAX_LOOKUPS && *pid != (uint64_t)getpid() && (targets->by_cgroup || has_comm(*pid, request->comm)))
+        if (targets->lookups.count < MAX_LOOKUPS && *pid != (uint64_t)getpid() &&
+            (targets->by_cgroup || has_comm(*pid, request->comm)))
             add_lookup(targets, (uint32_t)*pid);
     return NULL;
 }
@@ -183,8 +192,10 @@ struct error *targets_find(const struct request *request, struct targets *target
         TRY(find_netns(request->netns, &targets->netns));
     if (request->command) {
         TRY(find_program(request->command[0], &targets->program));
-        VEC_PUSH(&targets->lookups, (struct plan_target){.root = OWN_ROOT, .program = targets->program,
-                                                         .under_seccomp = proc_status_number((uint64_t)getpid(), "Seccomp")});
+        VEC_PUSH(&targets->lookups, (struct plan_target){.root = OWN_ROOT,
+                                                         .program = targets->program,
+                                                         .under_seccomp = proc_status_number(
+                                                             (uint64_t)getpid(), "Seccomp")});
     }
     for (size_t i = 0; request->pids && i < request->pids->count; i++)
         TRY(add_process(targets, request->pids->items[i]));
@@ -206,7 +217,8 @@ void targets_guard(struct targets *targets)
     free(TAKE(targets->program));
 }
 
-struct plan_options targets_plan_options(struct targets *targets, const struct request *request, struct kernel *kernel)
+struct plan_options targets_plan_options(struct targets *targets, const struct request *request,
+                                         struct kernel *kernel)
 {
     return (struct plan_options){
         .default_object = request->default_object,
@@ -233,9 +245,11 @@ struct bias_search {
 static void check_mapping(void *context, const struct mapped_file *mapped)
 {
     struct bias_search *search = context;
-    SCOPED(fd) int fd = mapped->inode && !search->found ? mapped_file_open(mapped, search->object->root) : -1;
+    SCOPED(fd)
+    int fd = mapped->inode && !search->found ? mapped_file_open(mapped, search->object->root) : -1;
     if (fd >= 0 && same_file(fd, search->object->fd))
-        search->found = segments_bias(&search->object->segments, mapped->start, mapped->offset, search->bias);
+        search->found =
+            segments_bias(&search->object->segments, mapped->start, mapped->offset, search->bias);
 }
 
 bool targets_bias_in(uint32_t pid, const struct object *object, uint64_t *bias)

@@ -20,6 +20,7 @@ struct targets {
 MUST_CHECK struct error *targets_find(const struct request *request, struct targets *targets);
 void targets_guard(struct targets *targets);
 /* The options for a plan on these targets. They borrow from both arguments. */
-struct plan_options targets_plan_options(struct targets *targets, const struct request *request, struct kernel *kernel);
+struct plan_options targets_plan_options(struct targets *targets, const struct request *request,
+                                         struct kernel *kernel);
 /* Run-time minus link-time address of an object in a running process. False if it is not mapped. */
 bool targets_bias_in(uint32_t pid, const struct object *object, uint64_t *bias);

@@ -40,19 +40,23 @@ static double time_calls(void)
 double measure_trap_cost(struct site_table *table, uint32_t probe)
 {
     static char description[] = "stacktap itself";
-    static struct site site = {.kind = SITE_UPROBE, .description = description, .entry.flags = SITE_SILENT};
+    static struct site site = {
+        .kind = SITE_UPROBE, .description = description, .entry.flags = SITE_SILENT};
     const int *fds = table->programs->fds;
     uint64_t bias = 0, self = (uint64_t)getpid(), index = table->count;
     dl_iterate_phdr(note_program_bias, &bias);
     SCOPED(object) struct object *program = NULL;
-    if ((fds[PROGRAM_UPROBE] < 0 && fds[PROGRAM_SLEEPABLE_UPROBE] < 0) || !succeeded(object_open(OWN_ROOT, "/proc/self/exe", &program)) ||
+    if ((fds[PROGRAM_UPROBE] < 0 && fds[PROGRAM_SLEEPABLE_UPROBE] < 0) ||
+        !succeeded(object_open(OWN_ROOT, "/proc/self/exe", &program)) ||
         !segments_offset_of(&program->segments, (uintptr_t)trap_target - bias, &site.file_offset))
         return 0;
     site.probe = probe;
     site.object = program;
     struct attach_context context = {table->programs, table, {&self, 1, 1}, false};
     struct group group = {.indexes = {&index, 1, 1}, .first = &site};
-    double cost = succeeded(site_table_add(table, &site) ?: attach_uprobes(&context, &group)) ? time_calls() : 0;
+    double cost = succeeded(site_table_add(table, &site) ?: attach_uprobes(&context, &group))
+                      ? time_calls()
+                      : 0;
     group_detach(&group);
     VEC_FREE(&group.fds);
     VEC_FREE(&group.definitions);

@@ -14,7 +14,11 @@
 /* The first Ctrl-C ends the run and the second skips a download. */
 #define INTERRUPTS_TO_ABANDON 3
 
-enum destination { PRINTED, COUNTED, RECORDED };
+enum destination {
+    PRINTED,
+    COUNTED,
+    RECORDED
+};
 
 static struct capture *_Atomic running;
 
@@ -35,7 +39,8 @@ static void catch_signals(void)
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
         struct sigaction before;
-        sigaction(endings[i], &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, &before);
+        sigaction(endings[i],
+                  &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, &before);
         if (endings[i] == SIGHUP && before.sa_handler == SIG_IGN)
             signal(SIGHUP, SIG_IGN);
     }
@@ -53,7 +58,8 @@ static void announce(size_t sites)
 static struct error *check(const struct options *options, enum destination destination)
 {
     if (!options->arguments.count)
-        return error_hint(error_usage("no probe is given"), "for example: stacktap trace libc:inet_pton -- ping -6 -c1 ::1");
+        return error_hint(error_usage("no probe is given"),
+                          "for example: stacktap trace libc:inet_pton -- ping -6 -c1 ::1");
     if (options->command && options->pids.count)
         return error_usage("-p and a command cannot go together; give one of them");
     return destination == RECORDED ? NULL : results_check(options, destination == COUNTED);
@@ -66,7 +72,9 @@ static void say_who_runs(const struct options *options)
         return;
     const struct passwd *user = getpwuid(geteuid());
     if (user && strcmp(user->pw_name, invoker) != 0)
-        notice(NOTICE_INFO, "%s runs as %s; to run it as yourself, put 'setpriv --reuid %s --regid %s --init-groups' before it",
+        notice(NOTICE_INFO,
+               "%s runs as %s; to run it as yourself, put 'setpriv --reuid %s --regid %s "
+               "--init-groups' before it",
                options->command[0], user->pw_name, invoker, getenv("SUDO_GID") ?: invoker);
 }
 
@@ -78,12 +86,14 @@ static struct error *print_sites(const struct capture *capture)
     return NULL;
 }
 
-static struct error *run(const struct options *options, enum destination destination, struct capture *capture)
+static struct error *run(const struct options *options, enum destination destination,
+                         struct capture *capture)
 {
     say_who_runs(options);
     TRY(capture_attach(capture));
     SCOPED(sink) struct sink *sink = NULL;
-    TRY(destination == RECORDED ? results_open_recording(options, &sink) : results_open(options, destination == COUNTED, &sink));
+    TRY(destination == RECORDED ? results_open_recording(options, &sink)
+                                : results_open(options, destination == COUNTED, &sink));
     running = capture;
     catch_signals();
     struct summary summary;
@@ -93,18 +103,32 @@ static struct error *run(const struct options *options, enum destination destina
     return NULL;
 }
 
-static struct error *live_command(const struct options *options, enum destination destination, int *status)
+static struct error *live_command(const struct options *options, enum destination destination,
+                                  int *status)
 {
     TRY(check(options, destination));
     double usual_budget = options->command ? 0 : DEFAULT_BUDGET;
-    const struct request request = {
-        .probes = &options->arguments, .default_object = options->object, .max_sites = (unsigned)options->max_probes,
-        .command = options->command, .pids = &options->pids, .comm = options->comm, .cgroup = options->cgroup,
-        .container = options->container, .net = options->net, .netns = options->netns,
-        .duration = options->duration, .max_hits = options->max_hits, .interval = options->interval,
-        .counting = destination == COUNTED, .user_stack = options->user_stack, .kernel_stack = options->kernel_stack,
-        .copy_only = options->copy_only, .max_stack = (unsigned)options->max_stack,
-        .budget = options->budget < 0 ? usual_budget : options->budget, .max_rate = options->max_rate, .buffer = options->buffer};
+    const struct request request = {.probes = &options->arguments,
+                                    .default_object = options->object,
+                                    .max_sites = (unsigned)options->max_probes,
+                                    .command = options->command,
+                                    .pids = &options->pids,
+                                    .comm = options->comm,
+                                    .cgroup = options->cgroup,
+                                    .container = options->container,
+                                    .net = options->net,
+                                    .netns = options->netns,
+                                    .duration = options->duration,
+                                    .max_hits = options->max_hits,
+                                    .interval = options->interval,
+                                    .counting = destination == COUNTED,
+                                    .user_stack = options->user_stack,
+                                    .kernel_stack = options->kernel_stack,
+                                    .copy_only = options->copy_only,
+                                    .max_stack = (unsigned)options->max_stack,
+                                    .budget = options->budget < 0 ? usual_budget : options->budget,
+                                    .max_rate = options->max_rate,
+                                    .buffer = options->buffer};
     struct capture *capture = NULL;
     struct error *error = capture_plan(&request, options->dry_run, &capture);
     if (!error)

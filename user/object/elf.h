@@ -87,4 +87,5 @@ struct build_id build_id_from_bytes(struct span bytes);
 bool segments_address_of(const struct segments *segments, uint64_t offset, uint64_t *address);
 bool segments_offset_of(const struct segments *segments, uint64_t address, uint64_t *offset);
 /* Run-time minus link-time address, given where a mapping of the file's code starts. */
-bool segments_bias(const struct segments *segments, uint64_t start, uint64_t offset, uint64_t *bias);
+bool segments_bias(const struct segments *segments, uint64_t start, uint64_t offset,
+                   uint64_t *bias);

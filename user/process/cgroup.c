@@ -396,14 +396,17 @@ struct error *cgroup_find(const char *path, struct cgroup_choice *choice, struct
     return NULL;
 }
 
-uint64_t cgroup_of_process(int subsystem, uint32_t pid)
+char *cgroup_path_of_process(int subsystem, uint32_t pid)
 {
     const struct hierarchy *hierarchy = hierarchy_of(subsystem);
-    if (!hierarchy)
-        return 0;
     SCOPED(heap) char *process = xformat("%u", pid);
-    SCOPED(heap) char *path = path_of_process(hierarchy, process);
-    SCOPED(fd) int fd = path ? locate(hierarchy, path) : -1;
+    return hierarchy ? path_of_process(hierarchy, process) : NULL;
+}
+
+uint64_t cgroup_of_process(int subsystem, uint32_t pid)
+{
+    SCOPED(heap) char *path = cgroup_path_of_process(subsystem, pid);
+    SCOPED(fd) int fd = path ? locate(hierarchy_of(subsystem), path) : -1;
     struct stat status;
     return is_cgroup(fd, &status) ? status.st_ino : 0;
 }

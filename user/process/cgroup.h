@@ -21,6 +21,8 @@ MUST_CHECK struct error *cgroup_find(const char *path, struct cgroup_choice *cho
                                      struct numbers *pids);
 /* The id of a process's cgroup, or 0. */
 uint64_t cgroup_of_process(int subsystem, uint32_t pid);
+/* As /proc shows it, or NULL. */
+char *cgroup_path_of_process(int subsystem, uint32_t pid);
 
 bool cgroup_is_mounted(int subsystem);
 /* The name of a version 1 controller, or NULL for the unified hierarchy. */

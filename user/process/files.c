@@ -71,12 +71,15 @@ struct file *files_adopt(struct files *files, struct object *object)
 char *mapped_file_path(const struct mapped_file *mapped)
 {
     size_t length = strlen(mapped->path);
-    return xstrndup(mapped->path, length - (ends_with(mapped->path, DELETED) ? strlen(DELETED) : 0));
+    return xstrndup(mapped->path,
+                    length - (ends_with(mapped->path, DELETED) ? strlen(DELETED) : 0));
 }
 
 static int open_through_process(const struct mapped_file *mapped)
 {
-    SCOPED(heap) char *link = xformat("/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapped->pid, mapped->start, mapped->end);
+    SCOPED(heap)
+    char *link = xformat("/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapped->pid,
+                         mapped->start, mapped->end);
     return file_open(OWN_ROOT, link);
 }
 
@@ -86,25 +89,29 @@ int mapped_file_open(const struct mapped_file *mapped, int root)
     return fd >= 0 || ends_with(mapped->path, DELETED) ? fd : file_open(root, mapped->path);
 }
 
-/* Device numbers say nothing: overlayfs and btrfs report one to stat and another elsewhere. Nor is it
- * fixed whether an overlay's inode or the one below it is reported, so either will do. */
-static bool is_the_mapped_file(int fd, const struct identity *identity, const struct mapped_file *mapped)
+/* Device numbers say nothing: overlayfs and btrfs report one to stat and another elsewhere. Nor is
+ * it fixed whether an overlay's inode or the one below it is reported, so either will do. */
+static bool is_the_mapped_file(int fd, const struct identity *identity,
+                               const struct mapped_file *mapped)
 {
     struct stat status;
     if (fstat(fd, &status))
         return false;
     if (identity->inode_number == mapped->inode) {
-        if (mapped->generation && identity->generation && (uint32_t)mapped->generation != identity->generation)
+        if (mapped->generation && identity->generation &&
+            (uint32_t)mapped->generation != identity->generation)
             return false;
     } else if ((uint32_t)status.st_ino != (uint32_t)mapped->inode) {
         return false;
     }
-    uint64_t modified = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec - clock_unix_offset();
+    uint64_t modified = (uint64_t)status.st_mtim.tv_sec * SECOND +
+                        (uint64_t)status.st_mtim.tv_nsec - clock_unix_offset();
     bool rewritten = mapped->time && modified > mapped->time && modified <= clock_now();
     return !rewritten || !status.st_nlink;
 }
 
-static struct file *accept_file(struct files *files, int opened, const struct mapped_file *mapped, int root)
+static struct file *accept_file(struct files *files, int opened, const struct mapped_file *mapped,
+                                int root)
 {
     SCOPED(fd) int fd = opened;
     struct identity identity;
@@ -118,20 +125,23 @@ static struct file *accept_file(struct files *files, int opened, const struct ma
         return file;
     SCOPED(heap) char *path = mapped_file_path(mapped);
     SCOPED(object) struct object *object = NULL;
-    return succeeded(object_from_fd(fd, root, path, &object)) ? add(files, object, &identity) : NULL;
+    return succeeded(object_from_fd(fd, root, path, &object)) ? add(files, object, &identity)
+                                                              : NULL;
 }
 
 static bool is_unchanged(const struct file *file)
 {
     struct stat status;
     return !fstat(file->object->fd, &status) && status.st_size == file->size &&
-           status.st_mtim.tv_sec == file->modified.tv_sec && status.st_mtim.tv_nsec == file->modified.tv_nsec;
+           status.st_mtim.tv_sec == file->modified.tv_sec &&
+           status.st_mtim.tv_nsec == file->modified.tv_nsec;
 }
 
 struct file *files_open_mapped(struct files *files, const struct mapped_file *mapped, int root)
 {
     SCOPED(text) struct text key = {0};
-    text_append(&key, (uint64_t[]){mapped->device, mapped->inode, mapped->generation}, 3 * sizeof(uint64_t));
+    text_append(&key, (uint64_t[]){mapped->device, mapped->inode, mapped->generation},
+                3 * sizeof(uint64_t));
     text_add(&key, mapped->path);
     struct file *file = map_get(&files->by_report, key.data, key.length);
     if (!file || !is_unchanged(file)) {
@@ -148,10 +158,13 @@ struct file *files_open_mapped(struct files *files, const struct mapped_file *ma
 /* Every process of the tracer's own architecture has the same one as the tracer. */
 struct file *files_vdso(struct files *files)
 {
-    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
+    const Elf64_Ehdr *header =
+        (const void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
     if (files->vdso || !header)
         return files->vdso;
-    SCOPED(fd) int fd = file_from_memory(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
+    SCOPED(fd)
+    int fd =
+        file_from_memory(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
     SCOPED(object) struct object *object = NULL;
     if (fd >= 0 && succeeded(object_from_fd(fd, OWN_ROOT, "[vdso]", &object)))
         files->vdso = add(files, object, &(struct identity){.key.inode = VDSO_INODE});

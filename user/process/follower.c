@@ -74,20 +74,33 @@ static struct error *map_buffer(struct follower *follower, int fd, int epoll)
                       "raise the limit on locked memory, or give stacktap CAP_IPC_LOCK");
 }
 
-static struct error *open_on_cpu(struct follower *follower, const struct numbers *tids, int cpu, int epoll)
+static struct error *open_on_cpu(struct follower *follower, const struct numbers *tids, int cpu,
+                                 int epoll)
 {
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .sample_type = PERF_SAMPLE_TIME,
-        .sample_id_all = 1, .mmap = 1, .mmap2 = 1, .comm = 1, .comm_exec = 1, .task = 1,
-        .inherit = tids->count > 0, .inherit_thread = tids->count > 0 && !follower->descendants,
-        .watermark = 1, .wakeup_watermark = 1, .use_clockid = 1, .clockid = CLOCK_MONOTONIC};
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .sample_type = PERF_SAMPLE_TIME,
+                                         .sample_id_all = 1,
+                                         .mmap = 1,
+                                         .mmap2 = 1,
+                                         .comm = 1,
+                                         .comm_exec = 1,
+                                         .task = 1,
+                                         .inherit = tids->count > 0,
+                                         .inherit_thread =
+                                             tids->count > 0 && !follower->descendants,
+                                         .watermark = 1,
+                                         .wakeup_watermark = 1,
+                                         .use_clockid = 1,
+                                         .clockid = CLOCK_MONOTONIC};
     int first = -1;
     for (size_t i = 0; i < MAX(tids->count, 1); i++) {
         int fd = perf_open(attributes, tids->count ? (int)tids->items[i] : -1, cpu);
         if (fd < 0 && (errno == ESRCH || errno == ENODEV))
             continue;
         if (fd < 0)
-            return error_hint(error_errno(errno, "cannot follow processes through perf events"), "see 'stacktap doctor'");
+            return error_hint(error_errno(errno, "cannot follow processes through perf events"),
+                              "see 'stacktap doctor'");
         VEC_PUSH(&follower->fds, fd);
         if (first < 0)
             TRY(map_buffer(follower, first = fd, epoll));
@@ -97,7 +110,8 @@ static struct error *open_on_cpu(struct follower *follower, const struct numbers
     return NULL;
 }
 
-struct error *follower_start(const struct numbers *pids, bool descendants, int epoll, struct follower **result)
+struct error *follower_start(const struct numbers *pids, bool descendants, int epoll,
+                             struct follower **result)
 {
     struct follower *follower = *result = NEW(struct follower);
     SCOPED(vec) struct numbers tids = {0};
@@ -136,10 +150,12 @@ static uint64_t read_buffer(struct follower *follower, struct buffer *buffer)
 {
     struct perf_event_mmap_page *page = buffer->page;
     const char *data = (const char *)page + page->data_offset;
-    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail, lost = 0;
+    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail,
+             lost = 0;
     bool full = page->data_size - (head - tail) < LARGEST_EVENT;
     while (tail < head) {
-        size_t at = tail % page->data_size, size = ((const struct perf_event_header *)(const void *)(data + at))->size;
+        size_t at = tail % page->data_size,
+               size = ((const struct perf_event_header *)(const void *)(data + at))->size;
         size_t first_part = MIN(size, page->data_size - at);
         struct perf_event_header *event = xcalloc(1, size + sizeof(struct mmap_event));
         memcpy(event, data + at, first_part);
@@ -147,7 +163,8 @@ static uint64_t read_buffer(struct follower *follower, struct buffer *buffer)
         if (event->type == PERF_RECORD_LOST && !lost)
             lost = buffer->last_time;
         memcpy(&buffer->last_time, (char *)event + size - sizeof(uint64_t), sizeof(uint64_t));
-        VEC_PUSH(&follower->pending, (struct pending){buffer->last_time, follower->events++, event});
+        VEC_PUSH(&follower->pending,
+                 (struct pending){buffer->last_time, follower->events++, event});
         tail += size;
     }
     __atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
@@ -161,17 +178,20 @@ static int compare_pending(const void *left, const void *right)
 }
 
 /* Returns whether it is a fork. */
-static bool apply(const struct follower *follower, const struct pending *pending, struct spaces *spaces)
+static bool apply(const struct follower *follower, const struct pending *pending,
+                  struct spaces *spaces)
 {
     const struct task_event *task = (const void *)pending->event;
     const struct mmap_event *map = (const void *)pending->event;
     uint32_t type = pending->event->type;
-    if (!task->pid || (follower->only_known && !spaces_know(spaces, type == PERF_RECORD_FORK ? task->parent : task->pid)))
+    if (!task->pid || (follower->only_known &&
+                       !spaces_know(spaces, type == PERF_RECORD_FORK ? task->parent : task->pid)))
         return false;
     if (type == PERF_RECORD_MMAP2) {
-        spaces_map(spaces, &(struct mapped_file){map->pid, map->start, map->start + map->size, map->offset,
-                                                 makedev(map->major, map->minor), map->inode, map->generation,
-                                                 pending->time, map->path});
+        spaces_map(spaces,
+                   &(struct mapped_file){map->pid, map->start, map->start + map->size, map->offset,
+                                         makedev(map->major, map->minor), map->inode,
+                                         map->generation, pending->time, map->path});
     } else if (type == PERF_RECORD_COMM && (pending->event->misc & PERF_RECORD_MISC_COMM_EXEC)) {
         spaces_exec(spaces, task->pid, pending->time);
     } else if (type == PERF_RECORD_EXIT && task->pid == task->tid) {
@@ -186,7 +206,8 @@ static bool apply(const struct follower *follower, const struct pending *pending
 
 bool follower_poll(struct follower *follower, struct spaces *spaces)
 {
-    /* What happens from now on waits for the next call: its cause may be in a buffer already read. */
+    /* What happens from now on waits for the next call: its cause may be in a buffer already read.
+     */
     uint64_t now = clock_now(), lost = UINT64_MAX;
     VEC_EACH(buffer, &follower->buffers)
         lost = MIN(lost, read_buffer(follower, buffer) ?: UINT64_MAX);
@@ -204,7 +225,8 @@ bool follower_poll(struct follower *follower, struct spaces *spaces)
     }
     follower->pending.count = kept;
     if (lost != UINT64_MAX) {
-        notice_once(NOTICE_WARNING, "processes came and went faster than they could be followed; some stacks will end with no-mapping");
+        notice_once(NOTICE_WARNING, "processes came and went faster than they could be followed; "
+                                    "some stacks will end with no-mapping");
         spaces_lose_track(spaces, lost + 1);
     }
     return forked;

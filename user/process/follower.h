@@ -6,7 +6,8 @@
 struct follower;
 
 /* With no pids, follows the whole host. `epoll` is told when there are events. */
-MUST_CHECK struct error *follower_start(const struct numbers *pids, bool descendants, int epoll, struct follower **follower);
+MUST_CHECK struct error *follower_start(const struct numbers *pids, bool descendants, int epoll,
+                                        struct follower **follower);
 void follower_free(struct follower *follower);
 
 /* Applies every event up to now. Returns whether a process forked. */

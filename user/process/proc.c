@@ -42,7 +42,9 @@ void proc_threads(uint64_t pid, struct numbers *tids)
 
 uint64_t proc_status_number(uint64_t pid, const char *field)
 {
-    SCOPED(heap) char *status = file_contents("/proc/%" PRIu64 "/status", pid), *label = xformat("\n%s:", field);
+    SCOPED(heap)
+    char *status = file_contents("/proc/%" PRIu64 "/status", pid),
+         *label = xformat("\n%s:", field);
     char *line = status ? strstr(status, label) : NULL;
     if (!line)
         return 0;
@@ -64,7 +66,8 @@ bool proc_open_root(uint64_t pid, int *root)
     if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) ||
         statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours))
         return false;
-    *root = theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino ? OWN_ROOT : take_fd(&fd);
+    *root = theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino ? OWN_ROOT
+                                                                                   : take_fd(&fd);
     return true;
 }
 
@@ -89,7 +92,8 @@ static bool parse_mapping(char *line, struct mapped_file *mapped)
     return true;
 }
 
-bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped), void *context)
+bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped),
+                       void *context)
 {
     SCOPED(heap) char *maps = file_contents("/proc/%" PRIu32 "/maps", pid);
     if (maps && !*maps) {

@@ -18,4 +18,5 @@ bool proc_open_root(uint64_t pid, int *root);
 uint32_t proc_namespace(const char *path);
 
 /* Visits each executable mapping. False if the process's mappings cannot be read. */
-bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped), void *context);
+bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped),
+                       void *context);

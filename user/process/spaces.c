@@ -111,7 +111,8 @@ static struct object *generated_code(struct process *process, uint32_t pid)
 {
     if (!process->generated) {
         process->generated = object_new(OBJECT_JIT, "[jit]");
-        process->generated->map_path = xformat("/tmp/perf-%" PRIu64 ".map", proc_status_number(pid, "NSpid") ?: pid);
+        process->generated->map_path =
+            xformat("/tmp/perf-%" PRIu64 ".map", proc_status_number(pid, "NSpid") ?: pid);
         object_set_root(process->generated, root_of(process));
     }
     return process->generated;
@@ -120,11 +121,13 @@ static struct object *generated_code(struct process *process, uint32_t pid)
 static bool is_anonymous(const struct mapped_file *mapped)
 {
     const char *path = mapped->path;
-    return !*path || starts_with(path, "//anon") || starts_with(path, "[anon") || starts_with(path, "[heap") ||
-           starts_with(path, "[stack") || starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage");
+    return !*path || starts_with(path, "//anon") || starts_with(path, "[anon") ||
+           starts_with(path, "[heap") || starts_with(path, "[stack") ||
+           starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage");
 }
 
-static struct region describe(struct spaces *spaces, struct process *process, const struct mapped_file *mapped)
+static struct region describe(struct spaces *spaces, struct process *process,
+                              const struct mapped_file *mapped)
 {
     struct region region = {mapped->start, mapped->end, mapped->offset, .until = FOREVER};
     if (!strcmp(mapped->path, "[vdso]")) {
@@ -146,7 +149,8 @@ static struct region describe(struct spaces *spaces, struct process *process, co
     return region;
 }
 
-static void add_region(struct spaces *spaces, struct process *process, const struct mapped_file *mapped, uint64_t since)
+static void add_region(struct spaces *spaces, struct process *process,
+                       const struct mapped_file *mapped, uint64_t since)
 {
     struct region region = describe(spaces, process, mapped);
     region.since = since;
@@ -154,10 +158,13 @@ static void add_region(struct spaces *spaces, struct process *process, const str
     for (size_t i = process->regions.count; i--;) {
         struct region *old = &process->regions.items[i];
         bool unsure = spaces->lost_track && old->until == spaces->lost_track;
-        if ((old->until != FOREVER && !unsure) || old->end <= region.start || old->start >= region.end)
+        if ((old->until != FOREVER && !unsure) || old->end <= region.start ||
+            old->start >= region.end)
             continue;
-        bool same = old->object == region.object && old->start <= region.start && old->end >= region.end &&
-                    (region.kind == REGION_GENERATED || old->start - old->offset == region.start - region.offset);
+        bool same = old->object == region.object && old->start <= region.start &&
+                    old->end >= region.end &&
+                    (region.kind == REGION_GENERATED ||
+                     old->start - old->offset == region.start - region.offset);
         if (same && !hidden) {
             old->until = FOREVER;
             object_release(region.object);
@@ -253,13 +260,15 @@ static const struct region *search(const struct process *process, uint64_t time,
 {
     for (size_t i = process->regions.count; i--;) {
         const struct region *region = &process->regions.items[i];
-        if (address >= region->start && address < region->end && (!time || (time >= region->since && time < region->until)))
+        if (address >= region->start && address < region->end &&
+            (!time || (time >= region->since && time < region->until)))
             return region;
     }
     return NULL;
 }
 
-const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address)
+const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t time,
+                                 uint64_t address)
 {
     if (!pid)
         return NULL;
@@ -273,13 +282,16 @@ const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t t
     return search(process, time, address);
 }
 
-struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address, uint64_t *link_address)
+struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time,
+                                uint64_t address, uint64_t *link_address)
 {
     const struct process *process = map_get(&spaces->processes, KEY(pid));
     for (size_t i = process ? process->regions.count : 0; i--;) {
         const struct region *region = &process->regions.items[i];
         uint64_t bias;
-        if (region->kind != REGION_FILE || (time && (time < region->since || time >= region->until)) || !segments_bias(&region->object->segments, region->start, region->offset, &bias))
+        if (region->kind != REGION_FILE ||
+            (time && (time < region->since || time >= region->until)) ||
+            !segments_bias(&region->object->segments, region->start, region->offset, &bias))
             continue;
         *link_address = address - bias;
         VEC_EACH(segment, &region->object->segments)

@@ -5,7 +5,11 @@
 
 #include "process/files.h"
 
-enum region_kind { REGION_FILE, REGION_GENERATED, REGION_UNREADABLE };
+enum region_kind {
+    REGION_FILE,
+    REGION_GENERATED,
+    REGION_UNREADABLE
+};
 
 struct region {
     uint64_t start, end, offset;
@@ -20,7 +24,8 @@ struct spaces;
 /* Called when a process maps a file. */
 typedef void mapping_listener(void *context, uint32_t pid, struct file *file);
 
-RETURNS_NONNULL struct spaces *spaces_new(struct files *files, mapping_listener *listener, void *context);
+RETURNS_NONNULL struct spaces *spaces_new(struct files *files, mapping_listener *listener,
+                                          void *context);
 void spaces_free(struct spaces *spaces);
 
 /* Reads a running process's mappings from /proc, as having held since that time. */
@@ -35,10 +40,13 @@ void spaces_exit(struct spaces *spaces, uint32_t pid, uint64_t time);
 /* Events after that time were lost. From then on, only what /proc still shows is believed. */
 void spaces_lose_track(struct spaces *spaces, uint64_t time);
 
-/* NULL if no code was there. A time of 0 asks for the last that was. Valid until the next change. */
-const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address);
+/* NULL if no code was there. A time of 0 asks for the last that was. Valid until the next change.
+ */
+const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t time,
+                                 uint64_t address);
 /* The link-time address of code or data in one of a process's files. */
-struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time, uint64_t address, uint64_t *link_address);
+struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time,
+                                uint64_t address, uint64_t *link_address);
 /* What stands for the code that a process generated, or NULL. */
 struct object *spaces_generated_code(const struct spaces *spaces, uint32_t pid);
 

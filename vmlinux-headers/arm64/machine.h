@@ -10,7 +10,10 @@
 #define SLOT_FP 29
 #define SLOT_LINK 30
 #define SLOT_GOROUTINE 28
-#define ARGUMENT_SLOTS {0, 1, 2, 3, 4, 5, 6, 7}
+#define ARGUMENT_SLOTS         \
+    {                          \
+        0, 1, 2, 3, 4, 5, 6, 7 \
+    }
 #define CALLER_SP 0
 #define RED_ZONE 0
 #define RELEASE_WORD(word) __sync_lock_test_and_set(word, 0)

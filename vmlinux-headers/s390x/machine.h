@@ -10,7 +10,10 @@
 #define SLOT_FP 14
 #define SLOT_LINK 17
 #define SLOT_GOROUTINE 16
-#define ARGUMENT_SLOTS {5, 6, 7, 8, 9}
+#define ARGUMENT_SLOTS \
+    {                  \
+        5, 6, 7, 8, 9  \
+    }
 #define CALLER_SP (-160)
 #define RED_ZONE 0
 #define RELEASE_WORD(word) __sync_lock_test_and_set(word, 0)

@@ -10,7 +10,10 @@
 #define SLOT_SP 19
 #define SLOT_FP 4
 #define SLOT_GOROUTINE 1
-#define ARGUMENT_SLOTS {14, 13, 12, 11, 9, 8}
+#define ARGUMENT_SLOTS       \
+    {                        \
+        14, 13, 12, 11, 9, 8 \
+    }
 #define CALLER_SP 0
 #define RED_ZONE 128
 /* Stores keep their order here, so no barrier is needed. */
@@ -47,7 +50,8 @@ static __always_inline __u32 preempt_count(struct task_struct *task, int has_del
 {
     __u32 count = 0;
     if (has_delta && bpf_core_field_exists(task->se.cfs_rq))
-        bpf_probe_read_kernel(&count, sizeof(count), (char *)BPF_CORE_READ(task, se.cfs_rq, rq) + delta);
+        bpf_probe_read_kernel(&count, sizeof(count),
+                              (char *)BPF_CORE_READ(task, se.cfs_rq, rq) + delta);
     return count;
 }
 
