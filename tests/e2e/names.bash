@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What the tests of names and debug files share. Load it after helpers.
-NAMES=$FIXTURES/names
+export NAMES=$FIXTURES/names
 SOURCES=$CHECKOUT/tests/fixtures/names
 
 # address_of FILE SYMBOL [OFFSET]: as readelf has it.

@@ -137,7 +137,7 @@ static void modules_and_generated_code_come_and_go(void **state)
 {
     (void)state;
     SCOPED(kernel) struct kernel *kernel = kernel_open_under(folder);
-    assert_place(kernel, MODULE + 0x14, "");
+    assert_place(kernel, MODULE + 0x18, "");
     load_veth("veth 8192 0 - Live 0xffffffffc0100000\n");
     assert_int_equal(assert_place(kernel, MODULE + 0x14, "[veth] .text veth_xmit+4"), 0x14);
     assert_int_equal(assert_place(kernel, MODULE + 0x1028, "[veth] .data veth_ops+8"), 0x28);

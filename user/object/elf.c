@@ -11,7 +11,8 @@
 #include "base/file.h"
 
 #define COMPRESSED_WITH_ZSTD 2
-#define MAX_UNPACKED_SECTION ((uint64_t)4 << 30)
+#define MAX_UNPACKED ((uint64_t)16 << 30)
+#define MAX_PACKING_RATIO 256
 #define MAX_MINIDEBUG ((size_t)256 << 20)
 
 static struct span file_range(const struct elf_file *file, uint64_t offset, uint64_t size)
@@ -190,10 +191,19 @@ static void release_pages(struct span bytes)
         madvise((void *)(bytes.data + skip), (bytes.size - skip) / page * page, MADV_DONTNEED);
 }
 
+/* A small file must not be able to fill the memory. */
+static bool may_unpack(struct elf_file *file, uint64_t size)
+{
+    if (size > MIN(file->image.size * MAX_PACKING_RATIO, MAX_UNPACKED) - file->unpacked_size)
+        return false;
+    file->unpacked_size += size;
+    return true;
+}
+
 static bool unpack(struct elf_file *file, struct section *section)
 {
     GElf_Chdr header;
-    if (!gelf_getchdr(section->handle, &header) || header.ch_size > MAX_UNPACKED_SECTION)
+    if (!gelf_getchdr(section->handle, &header) || !may_unpack(file, header.ch_size))
         return false;
     struct span packed = file_range(file, section->header.sh_offset, section->header.sh_size);
     bool done = elf_compress(section->handle, 0, 0) > 0

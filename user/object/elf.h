@@ -45,6 +45,7 @@ struct elf_file {
     bool big_endian;
     unsigned word_size;
     bool damaged;
+    uint64_t unpacked_size; /* of its compressed sections so far */
     struct build_id build_id;
     struct segments segments;
     VEC(struct section) sections; /* by index */

@@ -119,7 +119,7 @@ static void add_lazy_halves(struct stubs *stubs, struct elf_file *file)
         struct cursor slot = elf_cursor(file, elf_bytes_at(file, stubs->items[i].slot));
         uint64_t into = cursor_uint(&slot, file->word_size) - lazy->address;
         if (into && into < lazy->header.sh_size)
-            VEC_PUSH(stubs, (struct stub){lazy->address + into, file->arch->plt_stub_size,
+            VEC_PUSH(stubs, (struct stub){lazy->address + into, stubs->items[i].size,
                                           stubs->items[i].slot});
     }
 }

@@ -18,6 +18,9 @@
 #include "symbol/listing.h"
 
 #define MAX_SYMBOL_SIZE ((uint64_t)32 << 20)
+#define MAX_HEAD_SIZE ((uint64_t)256 << 10) /* of what comes before _stext */
+#define MAX_IMAGE_SIZE ((uint64_t)1 << 30)
+#define MAX_UNEXPLAINED 4096
 #define MAX_TRAMPOLINE_SIZE 4096
 #define MAX_BPF_FUNCTIONS 256
 #define MAX_NOTES ((size_t)256 << 10)
@@ -44,7 +47,8 @@ struct kernel {
 
     struct symbols loaded; /* everything else, by run-time address */
     struct modules modules;
-    struct map generated; /* an object for each BPF function or trampoline, by address and name */
+    struct map generated;   /* an object for each BPF function or trampoline, by address and name */
+    struct map unexplained; /* when each address that is in nothing was last looked for */
     uint64_t bpf_summary;
     uint64_t modules_checked, bpf_checked;
 };
@@ -94,6 +98,7 @@ void kernel_close(struct kernel *kernel)
     if (!kernel)
         return;
     map_clear(&kernel->generated, release_object);
+    map_guard(&kernel->unexplained);
     modules_guard(&kernel->modules);
     symbols_guard(&kernel->loaded);
     object_release(kernel->object);
@@ -335,6 +340,12 @@ static bool read_slide(const struct kernel *kernel, uint64_t *slide)
     return found;
 }
 
+/* Per-CPU variables have offsets for addresses, and some symbols are plain numbers. */
+static bool is_in_image(uint64_t address, uint64_t text)
+{
+    return address < text ? text - address < MAX_HEAD_SIZE : address - text < MAX_IMAGE_SIZE;
+}
+
 static void list_once(struct kernel *kernel)
 {
     if (kernel->listed)
@@ -348,18 +359,19 @@ static void list_once(struct kernel *kernel)
     VEC_EACH(symbol, core) {
         if (!strcmp(symbol->name, "_stext"))
             text = symbol->address;
-        kernel->end = MAX(kernel->end, symbol->address);
     }
+    kernel->start = kernel->end = text;
+    VEC_EACH(symbol, core)
+        if (is_in_image(symbol->address, text))
+            kernel->end = MAX(kernel->end, symbol->address);
     kernel->hidden = !text;
     object->anchor = arch_host()->kernel_text;
     if (text && read_slide(kernel, &object->slide))
         object->anchor = text - object->slide;
     else if (text)
         object->slide = text - object->anchor;
-    kernel->start = text;
     VEC_EACH(symbol, core) {
-        /* Per-CPU variables have offsets for addresses. */
-        if (symbol->address < text - MIN(text, MAX_SYMBOL_SIZE) || symbol->address == kernel->end)
+        if (!is_in_image(symbol->address, text) || symbol->address == kernel->end)
             symbol->size = 0;
         else
             kernel->start = MIN(kernel->start, symbol->address);
@@ -398,15 +410,25 @@ void kernel_modules(struct kernel *kernel, struct objects *sections)
 
 /* ---- Locating ---- */
 
-/* An address that nothing explains is reason enough to look; one that is known, only now and then.
- */
+static bool is_due(uint64_t checked)
+{
+    return clock_now() - checked > TRUSTED_FOR;
+}
+
+/* A new address that nothing explains is reason enough to look; any other, only now and then. */
 static void catch_up(struct kernel *kernel, uint64_t address)
 {
     const struct symbol *known = symbols_at(&kernel->loaded, address);
-    uint64_t now = clock_now();
-    bool changed =
-        (!known || now - kernel->modules_checked > TRUSTED_FOR) && update_modules(kernel);
-    if (!known || (is_generated(known) && now - kernel->bpf_checked > TRUSTED_FOR))
+    if (!known) {
+        if (kernel->unexplained.count >= MAX_UNEXPLAINED)
+            map_guard(&kernel->unexplained);
+        struct map_entry *entry = map_entry(&kernel->unexplained, KEY(address));
+        if (!is_due(entry->number))
+            return;
+        entry->number = clock_now();
+    }
+    bool changed = (!known || is_due(kernel->modules_checked)) && update_modules(kernel);
+    if (!known || (is_generated(known) && is_due(kernel->bpf_checked)))
         changed |= update_bpf_summary(kernel);
     if (changed)
         read_kallsyms(kernel, NULL);

@@ -119,6 +119,15 @@ PROGRAM=$NAMES/bfd-pie
     done
 }
 
+@test "a section that unpacks out of all proportion is not unpacked" {
+    head -c 32M /dev/zero >zeros
+    objcopy --add-section .debug_padding=zeros "$PROGRAM" large
+    objcopy --compress-debug-sections=zstd large app
+    assert_equal "$(chain -e app "$(call_of "$PROGRAM" leaf)")" \
+        "helper $(line_of other.c helper), b $(line_of other.c b)"
+    assert_contains "$(<err)" "truncated or corrupt"
+}
+
 @test "a library that is cut short still has its exported names" {
     head -c -600 "$NAMES/library.so" >cut.so
     assert_equal "$(chain -e cut.so "$(address_of "$NAMES/library.so" exported)")" exported
