@@ -90,7 +90,7 @@ static struct error *wrong_form(const struct probe *probe, const struct parts *p
     return probe_mark(probe, parts->starts.items[0], error_usage("write this place as %s", form));
 }
 
-static bool is_source_file(const char *name)
+bool probe_is_source_file(const char *name)
 {
     return glob_matches_any("*.[chCSs] *.cc *.hh *.[ch]pp *.[ch]xx *.tcc *.rs *.go *.zig *.inc "
                             "*.f90 *.adb *.swift",
@@ -174,7 +174,7 @@ static struct error *parse_code_place(struct probe *probe, struct parts *parts)
         probe->has_offset = true;
         free(TAKE(probe->function));
     } else if (!probe->file && (probe->has_line || probe->source_pattern) &&
-               is_source_file(probe->function)) {
+               probe_is_source_file(probe->function)) {
         probe->file = TAKE(probe->function);
     }
     return check_code_place(probe);

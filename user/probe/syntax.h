@@ -95,3 +95,4 @@ RETURNS_NONNULL struct error *probe_mark(const struct probe *probe, size_t at, s
 MUST_CHECK struct error *probe_parse_values(struct probe *probe, size_t at);
 /* The length of the "NAME=" that the text starts with, or 0. */
 size_t probe_name_length(const char *text);
+bool probe_is_source_file(const char *name);
