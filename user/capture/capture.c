@@ -58,7 +58,8 @@ struct error *capture_plan(const struct request *request, bool dry, struct captu
     VEC_EACH(pid, &capture->targets.pids)
         VEC_PUSH(&capture->pids, *pid);
     if (request->command && !dry) {
-        TRY(command_fork(capture->targets.program, request->command, &capture->command));
+        TRY(command_fork(capture->targets.program, request->command, request->divert_output,
+                         &capture->command));
         VEC_PUSH(&capture->pids, (uint64_t)capture->command.pid);
     }
     raise_file_limit();

@@ -29,7 +29,8 @@ static _Noreturn void run_child(int gate, const char *path, char **arguments)
     _exit(STATUS_NOT_RUN);
 }
 
-struct error *command_fork(const char *path, char **arguments, struct command *command)
+struct error *command_fork(const char *path, char **arguments, bool divert_output,
+                           struct command *command)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -41,6 +42,8 @@ struct error *command_fork(const char *path, char **arguments, struct command *c
         return error_errno(errno, "cannot start %s", path);
     if (!pid) {
         close(ours);
+        if (divert_output)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
         run_child(theirs, path, arguments);
     }
     /* If the caller ignores SIGCHLD, there would be no status to wait for. */

@@ -14,7 +14,9 @@ struct command {
     bool released, held;
 };
 
-MUST_CHECK struct error *command_fork(const char *path, char **arguments, struct command *command);
+/* With `divert_output`, what it prints goes to standard error. */
+MUST_CHECK struct error *command_fork(const char *path, char **arguments, bool divert_output,
+                                      struct command *command);
 /* Lets it run. With `hold`, it stops once its program is mapped, until command_continue. */
 MUST_CHECK struct error *command_release(struct command *command, bool hold);
 void command_continue(struct command *command);

@@ -9,6 +9,7 @@ struct request {
     unsigned max_sites;
 
     char **command;
+    bool divert_output; /* of the command, to standard error */
     const struct numbers *pids;
     const char *comm, *cgroup, *container, *net, *netns;
 

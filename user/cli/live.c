@@ -112,6 +112,8 @@ static struct error *live_command(const struct options *options, enum destinatio
                                     .default_object = options->object,
                                     .max_sites = (unsigned)options->max_probes,
                                     .command = options->command,
+                                    .divert_output =
+                                        results_fill_stdout(options, destination == RECORDED),
                                     .pids = &options->pids,
                                     .comm = options->comm,
                                     .cgroup = options->cgroup,

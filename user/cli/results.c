@@ -28,6 +28,15 @@ bool results_only_count(const struct options *options)
     return succeeded(format_find(options->format, &format)) && !format->hit;
 }
 
+bool results_fill_stdout(const struct options *options, bool recording)
+{
+    const struct format *format;
+    if (recording)
+        return options->output && outfile_is_stdout(options->output);
+    return outfile_is_stdout(options->output) && succeeded(format_find(options->format, &format)) &&
+           format->one_document;
+}
+
 static bool is_capable_terminal(int fd)
 {
     const char *kind = getenv("TERM");

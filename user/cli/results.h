@@ -10,6 +10,8 @@
 MUST_CHECK struct error *results_check(const struct options *options, bool counting);
 /* Whether -f names a format that shows nothing but counts: folded, pprof or flamegraph. */
 bool results_only_count(const struct options *options);
+/* Whether standard output takes a recording or a document, which any other bytes would spoil. */
+bool results_fill_stdout(const struct options *options, bool recording);
 /* The sink of -f and -o. `counting` adds up equal stacks, as `count` does. An error of a sink whose
  * code is EPIPE means that the reader has gone. */
 MUST_CHECK struct error *results_open(const struct options *options, bool counting,
