@@ -46,8 +46,9 @@ static __always_inline long read_number(__u64 address, __u64 size, bool user, __
     size = OPAQUE(size);
     if (size > 8)
         return -1;
-    long failure = user ? bpf_probe_read_user(&bytes, size, (void *)address)
-                        : bpf_probe_read_kernel(&bytes, size, (void *)address);
+    long failure = user || is_user_address(address)
+                       ? bpf_probe_read_user(&bytes, size, (void *)address)
+                       : bpf_probe_read_kernel(&bytes, size, (void *)address);
     *number = size == 1   ? bytes.byte
               : size == 2 ? bytes.half
               : size == 4 ? bytes.word
@@ -196,11 +197,12 @@ static __always_inline long store_memory(const struct op *op, void *data, const 
     __u64 size = OPAQUE((__u64)op->operand);
     if (size > MAX_STRING)
         return -1;
+    bool user = (op->flags & OP_USER) || is_user_address((__u64)address);
     if (op->code == OP_STORE_BYTES)
-        return op->flags & OP_USER ? bpf_probe_read_user(data, size, address)
-                                   : bpf_probe_read_kernel(data, size, address);
-    return op->flags & OP_USER ? bpf_probe_read_user_str(data, size, address)
-                               : bpf_probe_read_kernel_str(data, size, address);
+        return user ? bpf_probe_read_user(data, size, address)
+                    : bpf_probe_read_kernel(data, size, address);
+    return user ? bpf_probe_read_user_str(data, size, address)
+                : bpf_probe_read_kernel_str(data, size, address);
 }
 
 GLOBAL store_flow(struct scratch *s, __u64 address, __u64 slot, int is_socket)

@@ -53,10 +53,8 @@ static struct error *deliver(struct delivery *delivery, const struct item *item)
         return delivery->sink->interval ? delivery->sink->interval(delivery->sink) : NULL;
     delivery->item = item;
     delivery->values.length = 0;
-    if (item->values_size)
-        site_decode_values(item->site,
-                           (struct span){(const uint8_t *)(item + 1), item->values_size},
-                           name_address, delivery, &delivery->values);
+    site_decode_values(item->site, (struct span){(const uint8_t *)(item + 1), item->values_size},
+                       name_address, delivery, &delivery->values);
     struct event event = {
         .count = item->count,
         .time = item->time ? item->time + delivery->unix_offset : 0,

@@ -9,7 +9,8 @@ static char *complete_pattern(const char *pattern, const struct options *options
     const char *last = strrchr(pattern, ':') ? strrchr(pattern, ':') + 1 : pattern;
     if (options->lines && !strchr(last, '@') && probe_is_source_file(last))
         return xformat("%s:1", pattern);
-    bool is_path = last == pattern && !options->object && strchr(pattern, '/') && !strchr(pattern, '@');
+    bool is_path =
+        last == pattern && !options->object && strchr(pattern, '/') && !strchr(pattern, '@');
     return xformat("%s%s", pattern, is_path ? ":*" : *last ? "" : "*");
 }
 

@@ -65,7 +65,8 @@ static void add_point(struct browser *browser, struct point *point)
                          : point->binary->module      ? "k:"
                                                       : "";
     SCOPED(heap)
-    char *place = xformat("%s%s%s%s%s%s", prefix, object ?: "", object ? ":" : "", quote, name, quote);
+    char *place =
+        xformat("%s%s%s%s%s%s", prefix, object ?: "", object ? ":" : "", quote, name, quote);
     SCOPED(scope) struct scope scope = scope_of_point(browser->plan->state, point);
     scope.has_parameters |= probe->kind == PLACE_WATCH;
     add_place(browser, place, &scope, point->inlined ? "  [inlined]" : "");
@@ -143,8 +144,8 @@ static struct error *add_lines(struct browser *browser, struct binary *binary,
         return NULL;
     lines_read_source(binary, file, &source);
     unsigned base = function ? (unsigned)die_number(range.function, DW_AT_decl_line, 0) : 0;
-    VEC_PUSH(&browser->lines, function ? xformat("%s@%s:%u", function->name, file, base)
-                                       : xstrdup(file));
+    VEC_PUSH(&browser->lines,
+             function ? xformat("%s@%s:%u", function->name, file, base) : xstrdup(file));
     size_t next = 0;
     for (uint64_t line = range.first; next < available.count; line++) {
         if (line - 1 >= source.count)
@@ -157,7 +158,8 @@ static struct error *add_lines(struct browser *browser, struct binary *binary,
         if (line - 1 < source.count && *source.items[line - 1]) {
             text_add_spaces(&text, 8 - MIN(text.length, 7));
             for (const char *at = source.items[line - 1]; *at; at++)
-                *at == '\t' ? text_add_spaces(&text, 8 - text.length % 8) : text_add_char(&text, *at);
+                *at == '\t' ? text_add_spaces(&text, 8 - text.length % 8)
+                            : text_add_char(&text, *at);
         }
         VEC_PUSH(&browser->lines, text_take(&text));
     }
@@ -167,7 +169,8 @@ static struct error *add_lines(struct browser *browser, struct binary *binary,
 static struct error *browse_lines(struct browser *browser)
 {
     const struct probe *probe = browser->probe;
-    if ((probe->kind != PLACE_KERNEL && probe->kind != PLACE_USER) || (!probe->function && !probe->file))
+    if ((probe->kind != PLACE_KERNEL && probe->kind != PLACE_USER) ||
+        (!probe->function && !probe->file))
         return error_usage("--lines takes a function, or FILE:FIRST-LAST");
     struct probe whole = *probe;
     whole.has_offset = false;

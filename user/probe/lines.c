@@ -11,34 +11,59 @@
 
 #define MAX_SOURCE_SIZE ((size_t)32 << 20)
 #define NEAR_LINES 12
+#define NEAR_ROWS 8
 
 /* The start of a statement. */
 struct statement {
     uint64_t address;
     unsigned line;
     const char *file;
-    Dwarf_Die function; /* the copy that it belongs to; its `addr` is NULL if unknown */
+    Dwarf_Die function;  /* the copy that it belongs to; its `addr` is NULL if unknown */
+    unsigned owner_line; /* where that starts; 0 if it is only the code around the statement */
 };
 
 struct statements {
     VEC_FIELDS(struct statement);
 };
 
-/* Of the functions at its address, the one that starts last before the line in the same file. */
-static void find_owner(struct binary *binary, struct unit *unit, struct statement *statement)
+/* Looks among the functions at an address for one that starts later before the statement, in the
+ * same file, than its owner so far. `outermost` is that at the statement itself. */
+static void offer_owners(struct binary *binary, struct unit *unit, uint64_t address,
+                         const Dwarf_Die *outermost, struct statement *statement)
+{
+    Dwarf_Die functions[MAX_INLINE_DEPTH];
+    size_t count = unit_functions_at(unit, address, functions);
+    for (size_t i = count; i-- && functions[0].addr == outermost->addr;) {
+        uint64_t line = die_number(&functions[i], DW_AT_decl_line, 0);
+        /* A closure starts later than the function that goes on after it. */
+        if (line > statement->line || line <= statement->owner_line ||
+            (address != statement->address &&
+             glob_matches_any("operator() {closure* *.func[0-9]*",
+                              dwarf_diename(&functions[i]) ?: "")) ||
+            strcmp(die_file(binary, &functions[i]) ?: "", statement->file) != 0)
+            continue;
+        statement->owner_line = (unsigned)line;
+        statement->function = functions[i];
+    }
+}
+
+/* A statement with no instruction of its own lies just outside the code of its inlined copy. */
+static void find_owner(struct binary *binary, struct unit *unit, const struct line_row *row,
+                       struct statement *statement)
 {
     Dwarf_Die functions[MAX_INLINE_DEPTH];
     size_t count = unit_functions_at(unit, statement->address, functions);
-    uint64_t best = 0;
-    if (count)
-        statement->function = functions[count - 1];
-    for (size_t i = 0; i < count; i++) {
-        uint64_t line = die_number(&functions[i], DW_AT_decl_line, 0);
-        if (line > statement->line || line < best ||
-            strcmp(die_file(binary, &functions[i]) ?: "", statement->file) != 0)
-            continue;
-        best = line;
-        statement->function = functions[i];
+    if (!count)
+        return;
+    const struct line_table *table = unit_lines(unit);
+    const struct line_row *end = table->rows.items + table->rows.count;
+    statement->function = functions[count - 1];
+    offer_owners(binary, unit, row->address, functions, statement);
+    for (ptrdiff_t away = 1; away <= NEAR_ROWS; away++) {
+        if (row - table->rows.items >= away && row[-away].file == row->file)
+            offer_owners(binary, unit, row[-away].address, functions, statement);
+        if (end - row > away && row[away].file == row->file)
+            offer_owners(binary, unit, row[away].address, functions, statement);
     }
 }
 
@@ -66,8 +91,9 @@ static void add_statements(struct binary *binary, struct unit *unit,
             row->line > range->last || row->file >= table->files.count || !wanted[row->file] ||
             !binary_has_code(binary, row->address))
             continue;
-        struct statement statement = {row->address, row->line, table->files.items[row->file], {0}};
-        find_owner(binary, unit, &statement);
+        struct statement statement = {
+            row->address, row->line, table->files.items[row->file], {0}, 0};
+        find_owner(binary, unit, row, &statement);
         if (!range->function || is_same_function(binary, &statement.function, range->function))
             VEC_PUSH(statements, statement);
     }
@@ -230,7 +256,9 @@ static void add_copies(struct binary *binary, struct statement *first, struct st
             code_sweep(binary, extent, &steps);
     }
     for (struct statement *statement = hot < end ? hot : first; statement < end; statement++) {
-        if (kept.count && steps_follow(&steps, &kept, statement->address))
+        /* Without an owner it may well belong to another inlined copy. */
+        bool stray = statement->function.addr && !statement->owner_line;
+        if (kept.count && !stray && steps_follow(&steps, &kept, statement->address))
             continue;
         VEC_PUSH(&kept, statement->address);
         add_point(binary, statement, points);

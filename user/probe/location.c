@@ -143,6 +143,10 @@ static void add_thread_block(struct translation *to)
         fail(to, VALUE_UNAVAILABLE);
         return;
     }
+    /* In split DWARF, gcc gives the address in the block's image in place of the offset. */
+    if (fragment_is_constant(&to->piece.code) &&
+        (uint64_t)to->piece.code.ops[0].operand >= block.p_memsz)
+        fragment_offset(&to->piece.code, (int64_t)(0 - block.p_vaddr));
     uint64_t alignment = block.p_align ?: 1;
     if (file->header.e_type == ET_EXEC || (elf_dynamic_value(file, DT_FLAGS_1) & DF_1_PIE))
         fragment_offset(&to->piece.code,
@@ -219,6 +223,20 @@ static void translate_load(struct translation *to, uint64_t size)
     apply(to, (struct op){OP_LOAD, to->scope->user ? OP_USER : 0, (uint16_t)size, 0, 0}, 1, 1);
 }
 
+static void translate_conversion(struct translation *to, Dwarf_Op *op)
+{
+    Dwarf_Die type;
+    if (!op->number)
+        return;
+    bool known = !dwarf_getlocation_die(to->attribute, op, &type);
+    uint64_t size = known ? die_number(&type, DW_AT_byte_size, 0) : 0;
+    uint64_t encoding = known ? die_number(&type, DW_AT_encoding, 0) : 0;
+    if (size - 1 >= 8 || encoding < DW_ATE_signed || encoding > DW_ATE_unsigned_char)
+        fail(to, VALUE_UNAVAILABLE);
+    uint8_t flags = encoding < DW_ATE_unsigned ? OP_SIGNED : 0;
+    apply(to, (struct op){OP_BITS, flags, (uint16_t)(size * 8), 0, 0}, 1, 1);
+}
+
 static void translate(struct translation *to, Dwarf_Op *op)
 {
     Dwarf_Block block;
@@ -287,6 +305,10 @@ static void translate(struct translation *to, Dwarf_Op *op)
     case DW_OP_GNU_implicit_pointer:
     case DW_OP_GNU_parameter_ref:
         fail(to, VALUE_OPTIMIZED_OUT);
+        break;
+    case DW_OP_convert:
+    case DW_OP_GNU_convert:
+        translate_conversion(to, op);
         break;
     case DW_OP_nop:
         break;

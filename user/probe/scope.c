@@ -306,7 +306,9 @@ bool scope_find(struct scope *scope, const char *name, struct term *term)
     if (*name == '@')
         return find_global(scope, name + 1, term);
     uint64_t index;
-    scope_load_parameters(scope);
+    /* Inside a function, a local may hide a parameter. */
+    bool is_inside = scope->point && !scope->point->entry && !scope->point->inlined;
+    (is_inside ? scope_load_locals : scope_load_parameters)(scope);
     if (take_variable(scope, variable_named(scope, name), term))
         return true;
     if (starts_with(name, "arg") && parse_number(name + 3, &index) && index < 32)

@@ -47,6 +47,12 @@ static __always_inline __u64 thread_pointer(struct task_struct *task)
     return ((struct task_struct___arm64 *)task)->thread.uw.tp_value;
 }
 
+/* gcc leaves __user out of BTF, so a kernel function's pointer is judged by its value. */
+static __always_inline bool is_user_address(__u64 address)
+{
+    return (__s64)address > 0;
+}
+
 static __always_inline __u64 vdso_address(struct mm_struct *mm)
 {
     return (__u64)BPF_CORE_READ((struct mm_struct___arm64 *)mm, context.vdso);

@@ -44,6 +44,13 @@ static __always_inline __u64 thread_pointer(struct task_struct *task)
     return (__u64)own->thread.acrs[0] << 32 | own->thread.acrs[1];
 }
 
+/* The kernel has an address space of its own, so an address does not tell. */
+static __always_inline bool is_user_address(__u64 address)
+{
+    (void)address;
+    return false;
+}
+
 static __always_inline __u64 vdso_address(struct mm_struct *mm)
 {
     return BPF_CORE_READ((struct mm_struct___s390 *)mm, context.vdso_base);
