@@ -185,8 +185,23 @@ static bool walk_by_table(struct tracee *tracee, struct numbers *addresses)
     return false;
 }
 
+/* Before version 15, clang's CFI for arm64 is right only at calls. */
+static bool in_misdescribed_code(struct tracee *tracee)
+{
+#if defined(__clang__) && __clang_major__ < 15
+    return tracee->arch == &arch_arm64 &&
+           mapping_at(tracee, register_of(tracee, tracee->arch->pc)) ==
+               mapping_at(tracee, (uintptr_t)exercise);
+#else
+    (void)tracee;
+    return false;
+#endif
+}
+
 static void check_stack(struct tracee *tracee)
 {
+    if (in_misdescribed_code(tracee))
+        return;
     SCOPED(vec) struct frames frames = {0};
     SCOPED(vec) struct numbers by_table = {0};
     enum stack_end end = walk(tracee, &frames);
@@ -235,6 +250,12 @@ static bool step(struct tracee *tracee)
     }
     read_registers(tracee);
     uint64_t next = register_of(tracee, arch->pc);
+    if (arch == &arch_s390x && instruction.flow == FLOW_CALL && next == pc + instruction.length) {
+        kill(tracee->pid, SIGKILL);
+        waitpid(tracee->pid, NULL, 0);
+        print_message("this emulator runs a whole call as one step\n");
+        skip();
+    }
     struct numbers *callers = &tracee->callers;
     bool may_return = instruction.flow == FLOW_RETURN || instruction.system_call ||
                       (instruction.flow == FLOW_INDIRECT_JUMP && arch == &arch_s390x);
@@ -338,7 +359,7 @@ int main(void)
         BUILD("no-sections"), BUILD("musl-static"), BUILD("musl"),
     };
     int failed = cmocka_run_group_tests(everywhere, NULL, NULL);
-    if (arch_host()->tracks_stack)
+    if (arch_host() == &arch_x86_64)
         failed += cmocka_run_group_tests(builds, NULL, NULL);
     map_clear(&files, free_file);
     map_guard(&files);

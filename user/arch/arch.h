@@ -28,6 +28,8 @@ enum stack_effect {
     EFFECT_SET_FP,     /* fp = sp + amount */
     EFFECT_RESTORE_SP, /* sp = fp + amount */
     EFFECT_LEAVE,
+    EFFECT_SAVE_RECORD, /* sp += amount; then fp and the link register go to sp + slot */
+    EFFECT_LOAD_RECORD, /* they come from sp + slot; then sp += amount */
     EFFECT_CLOBBER_SP,
     EFFECT_CLOBBER_FP,
 };
@@ -36,8 +38,9 @@ struct instruction {
     unsigned length;
     enum control_flow flow;
     uint64_t target;
-    enum stack_effect effect; /* outside a PLT, only with `tracks_stack` */
+    enum stack_effect effect; /* only with `tracks_stack` */
     int64_t amount;
+    int16_t slot;
     uint64_t refers_to; /* an address that it computes from the pc, or 0 */
     bool system_call;
     bool padding;     /* does nothing, like a nop or a landing pad */
@@ -94,7 +97,8 @@ struct arch {
     bool frame_record_on_top; /* and the caller's sp is right above those two */
     bool tracks_stack;
     uint8_t first_floating, floating_count; /* registers in which others may be saved */
-    int go_injected_frame; /* what Go's signal handler pushes to keep the link register */
+    int go_injected_frame;   /* what Go's signal handler pushes to keep the link register */
+    struct span context_end; /* the code that makecontext has a coroutine return to */
     struct signal_frame signal, old_signal;
 
     /* False if the bytes are no instruction. */

@@ -62,11 +62,50 @@ static const int16_t sigreturn_offsets[] = {SAVED4(0),  SAVED4(4),  SAVED4(8),
                                             SAVED4(24), SAVED4(28), SAVED(32)};
 
 #define BTI_C 0xd503245f
-#define PLT_PUSH 0xa9bf7bf0 /* stp x16, x30, [sp, #-16]! */
 
 static uint64_t relative(uint64_t address, uint32_t field, unsigned bits)
 {
     return address + (uint64_t)sign_extend(field, bits) * 4;
+}
+
+/* Loads and stores at sp. */
+static void note_transfer(uint32_t word, struct instruction *out)
+{
+    unsigned first = word & 31, second = word >> 10 & 31, size = word >> 30;
+    bool vector = word >> 26 & 1, loads = word >> 22 & 1;
+    if ((word >> 5 & 31) != SP)
+        return;
+    if ((word & 0x3b200400) == 0x38000400) { /* one register, and sp moves */
+        out->effect = EFFECT_ADJUST;
+        out->amount = sign_extend(word >> 12, 9);
+    } else if ((word & 0x3a000000) == 0x28000000) { /* a pair */
+        int64_t offset = sign_extend(word >> 15, 7) * (4 << (vector ? size : size >> 1));
+        bool moves = word >> 23 & 1, after = moves && !(word >> 24 & 1);
+        out->amount = moves ? offset : 0;
+        out->effect = moves ? EFFECT_ADJUST : EFFECT_NONE;
+        if (!vector && size == 2 && first == FP && second == LR && (!moves || after == loads)) {
+            out->effect = loads ? EFFECT_LOAD_RECORD : EFFECT_SAVE_RECORD;
+            out->slot = (int16_t)(moves ? 0 : offset);
+        }
+    }
+}
+
+static void note_arithmetic(uint32_t word, struct instruction *out)
+{
+    unsigned to = word & 31, from = word >> 5 & 31;
+    if ((word & 0xbf800000) == 0x91000000 && (to == SP || to == FP)) { /* add or sub a constant */
+        int64_t amount = (int64_t)(word >> 10 & 0xfff) << (word >> 22 & 1) * 12;
+        out->amount = word >> 30 & 1 ? -amount : amount;
+        if (to == FP)
+            out->effect = from == SP ? EFFECT_SET_FP : EFFECT_CLOBBER_FP;
+        else if (from == SP)
+            out->effect = EFFECT_ADJUST;
+        else
+            out->effect = from == FP ? EFFECT_RESTORE_SP : EFFECT_CLOBBER_SP;
+    } else if (to == SP && ((word & 0xbfe00000) == 0x8b200000 ||
+                            (word & 0xff800000) == 0x92000000)) { /* by a register, or a mask */
+        out->effect = EFFECT_CLOBBER_SP;
+    }
 }
 
 static bool decode(struct span code, uint64_t address, struct instruction *out)
@@ -91,10 +130,8 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     } else if ((word & 0xffe00000) == 0xd4200000 || !(word >> 16)) {
         out->flow = FLOW_STOP;
     }
-    if (word == PLT_PUSH) {
-        out->effect = EFFECT_ADJUST;
-        out->amount = -16;
-    }
+    note_transfer(word, out);
+    note_arithmetic(word, out);
     out->system_call = word == 0xd4000001;
     out->padding = word == 0xd503201f || word == BTI_C;
     /* Exceptions, and exclusive loads and stores, which a trap between them would fail for ever. */
@@ -205,6 +242,7 @@ const struct arch arch_arm64 = {
     .preserved = REGISTER_BIT(LR) - REGISTER_BIT(19),
     .address_mask = (UINT64_C(1) << 48) - 1,
     .has_frame_chain = true,
+    .tracks_stack = true,
     .first_floating = 64,
     .floating_count = 32,
     .go_injected_frame = 16,

@@ -47,6 +47,9 @@ static const struct arch_register registers[] = {
     {"ip rip", 16},
 };
 
+/* mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
+static const uint8_t context_end_code[] = {0x48, 0x89, 0xdc, 0x48, 0x8b,
+                                           0x3c, 0x24, 0x48, 0x85, 0xff};
 /* mov $SYS_rt_sigreturn, %rax; syscall */
 static const uint8_t sigreturn_code[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
 static const int16_t sigreturn_offsets[] = {144, 136, 152, 128, 112, 104, 120, 160, 40,
@@ -175,6 +178,7 @@ const struct arch arch_x86_64 = {
     .has_frame_chain = true,
     .frame_record_on_top = true,
     .tracks_stack = true,
+    .context_end = {context_end_code, sizeof(context_end_code)},
     .signal = {{sigreturn_code, sizeof(sigreturn_code)}, sigreturn_offsets, false},
     .decode = x86_64_decode,
     .plt_slot = plt_slot,

@@ -114,7 +114,8 @@ static enum control_flow flow_of(const struct decoded *decoded, bool direct)
     }
     ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
     return mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_HLT ||
-                   mnemonic == ZYDIS_MNEMONIC_INT3
+                   mnemonic == ZYDIS_MNEMONIC_INT3 ||
+                   (mnemonic == ZYDIS_MNEMONIC_INT && first->imm.value.u == 3)
                ? FLOW_STOP
                : FLOW_NEXT;
 }

@@ -9,6 +9,9 @@
 #define MAX_PADDING 64
 #define MAX_CLONE_TAIL 32
 #define MAX_PLT_SIZE (1 << 20)
+/* A gap too large to analyse while a hit waits is taken in pieces, as far as a limit. */
+#define PIECE_SIZE (16 << 10)
+#define MAX_PIECES 512
 #define MAX_ARRAY_SIZE (1 << 20)
 
 struct deriver {
@@ -195,7 +198,7 @@ static struct row row_of_shape(const struct arch *arch, const struct shape *shap
 {
     if (shape->outermost)
         return (struct row){.kind = ROW_OUTERMOST};
-    if (shape->fp == 8 && shape->saved_fp == 8)
+    if (arch->frame_record_on_top && shape->fp == 8 && shape->saved_fp == 8)
         return (struct row){.kind = ROW_FRAME_POINTER};
     bool by_sp = shape->sp != SHAPE_UNKNOWN;
     struct row row = row_at_depth(arch, by_sp ? shape->sp : shape->fp);
@@ -206,6 +209,9 @@ static struct row row_of_shape(const struct arch *arch, const struct shape *shap
             (struct place){PLACE_AT_CFA, .number = -(int64_t)shape->saved_fp - arch->entry_cfa};
     else if (!shape->fp_changed)
         row.places[arch->fp].kind = PLACE_SAME;
+    if (shape->saved_fp && arch->link != NO_REGISTER)
+        row.places[arch->link] =
+            (struct place){PLACE_AT_CFA, .number = row.places[arch->fp].number + 8};
     return row;
 }
 
@@ -224,13 +230,16 @@ static bool emit_clone_tail(const struct deriver *deriver, struct range gap, str
     return true;
 }
 
-void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
-                 const struct row_sink *sink)
+static enum row_kind last_resort(const struct arch *arch)
 {
-    if (emit_clone_tail(deriver, gap, wanted, sink))
-        return;
+    return arch->has_frame_chain ? ROW_FRAME_POINTER : ROW_UNKNOWN;
+}
+
+static void emit_stretches(struct deriver *deriver, struct range gap, bool is_plt,
+                           struct range wanted, const struct row_sink *sink)
+{
     const struct stretches *stretches = stretches_of(deriver, gap, is_plt);
-    enum row_kind otherwise = deriver->arch->has_frame_chain ? ROW_FRAME_POINTER : ROW_UNKNOWN;
+    enum row_kind otherwise = last_resort(deriver->arch);
     for (size_t i = VEC_UPPER_BOUND(stretches, end, wanted.start);
          i < stretches->count && stretches->items[i].start < wanted.end; i++) {
         const struct stretch *stretch = &stretches->items[i];
@@ -240,4 +249,38 @@ void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct 
         wanted.start = stretch->end;
     }
     row_emit_kind(otherwise, wanted, sink);
+}
+
+/* A piece starts with a function if one is known near there. */
+static uint64_t piece_start(const struct deriver *deriver, struct range gap, uint64_t number)
+{
+    if (!number || number * PIECE_SIZE >= gap.end - gap.start)
+        return number ? gap.end : gap.start;
+    uint64_t start = gap.start + number * PIECE_SIZE;
+    size_t index = first_start(deriver, (struct range){start, gap.end});
+    if (index < deriver->starts.count && deriver->starts.items[index].address - start < PIECE_SIZE)
+        start = deriver->starts.items[index].address;
+    return MIN(start, gap.end);
+}
+
+void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
+                 const struct row_sink *sink)
+{
+    if (emit_clone_tail(deriver, gap, wanted, sink))
+        return;
+    if (is_plt || gap.end - gap.start <= MAX_WHOLE_GAP) {
+        emit_stretches(deriver, gap, is_plt, wanted, sink);
+        return;
+    }
+    uint64_t number = (wanted.start - gap.start) / PIECE_SIZE;
+    for (number -= number > 0; number < MAX_PIECES && wanted.start < wanted.end; number++) {
+        struct range piece = {piece_start(deriver, gap, number),
+                              piece_start(deriver, gap, number + 1)};
+        if (piece.end <= wanted.start)
+            continue;
+        emit_stretches(deriver, piece, false,
+                       (struct range){wanted.start, MIN(wanted.end, piece.end)}, sink);
+        wanted.start = piece.end;
+    }
+    row_emit_kind(last_resort(deriver->arch), wanted, sink);
 }

@@ -10,6 +10,8 @@
 #include "object/elf.h"
 #include "unwind/row.h"
 
+#define MAX_WHOLE_GAP (1 << 20) /* that is analysed at once */
+
 struct deriver;
 
 /* The result must not outlive the file. */

@@ -8,6 +8,7 @@
 struct node {
     uint64_t address, target;
     int32_t amount;
+    int16_t slot;
     uint8_t length, flow, effect;
     bool padding, system_call;
     bool starts_function, called, branched_to;
@@ -91,9 +92,9 @@ static void decode_run(struct analysis *analysis, uint64_t at, struct map *seen,
         if (!analysis->arch->decode(code, at, &found))
             return;
         VEC_PUSH(&analysis->nodes,
-                 (struct node){at, found.target, (int32_t)found.amount, (uint8_t)found.length,
-                               found.flow, found.effect, found.padding, found.system_call,
-                               .visited = false});
+                 (struct node){at, found.target, (int32_t)found.amount, found.slot,
+                               (uint8_t)found.length, found.flow, found.effect, found.padding,
+                               found.system_call, .visited = false});
         at += found.length;
         if (found.target && holds(analysis, found.target)) {
             VEC_PUSH(pending, found.target);
@@ -161,6 +162,17 @@ static bool apply(struct shape *shape, const struct node *node)
         if (!shape->saved_fp && !shape->fp_changed && shape->sp != SHAPE_UNKNOWN)
             shape->saved_fp = shape->sp;
         break;
+    case EFFECT_SAVE_RECORD:
+        shape->sp = lower(shape->sp, node->amount);
+        if (shape->saved_fp || shape->fp_changed || lower(shape->sp, node->slot) <= 0)
+            return false;
+        shape->saved_fp = lower(shape->sp, node->slot);
+        break;
+    case EFFECT_LOAD_RECORD:
+        if (!shape->saved_fp || lower(shape->sp, node->slot) != shape->saved_fp)
+            return false;
+        *shape = (struct shape){lower(shape->sp, node->amount), .fp = SHAPE_UNKNOWN};
+        break;
     case EFFECT_LEAVE:
         shape->sp = shape->fp;
         pop_fp(shape);
@@ -206,6 +218,9 @@ static bool note_flow(struct analysis *analysis, const struct node *node, struct
         analysis->returns = true;
         return !shape.outermost && !shape.sp;
     case FLOW_CALL:
+        /* It overwrites the link register, which is followed only into a frame record. */
+        if (analysis->arch->link != NO_REGISTER && !shape.saved_fp && !shape.outermost)
+            return false;
         if (shape.fp == SHAPE_UNKNOWN && (shape.sp + analysis->arch->entry_cfa) % 16 == 0)
             analysis->aligned_call = true;
         else

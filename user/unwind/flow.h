@@ -25,7 +25,7 @@ struct starts {
 struct shape {
     int32_t sp;       /* or SHAPE_UNKNOWN */
     int32_t fp;       /* or SHAPE_UNKNOWN, if it does not point into this frame */
-    int32_t saved_fp; /* where the caller's is; 0 if it is not saved */
+    int32_t saved_fp; /* where the caller's is, with any link register above it; or 0 */
     bool fp_changed;
     bool outermost;
     bool after_system_call;

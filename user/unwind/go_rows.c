@@ -99,7 +99,7 @@ static void follow(struct sweep *sweep, const struct instruction *instruction, b
     sweep->cloned |= sweep->leaves && instruction->system_call;
 }
 
-/* Where the effect of instructions on sp is not known, only the calls can be placed. */
+/* Where there is a link register, only the calls are placed. */
 static struct row untracked_row(const struct function_rows *rows, struct sweep *sweep,
                                 const struct instruction *instruction, int64_t size)
 {
@@ -121,7 +121,7 @@ static uint64_t emit_switching(const struct function_rows *rows, struct go_sizes
         while (at < sizes.end && at - function->start < MAX_SWITCHING_SIZE &&
                rows->arch->decode(elf_bytes_at(rows->file, at), at, &instruction)) {
             struct row row;
-            if (!rows->arch->tracks_stack && at != function->start)
+            if (rows->arch->link != NO_REGISTER && at != function->start)
                 row = untracked_row(rows, &sweep, &instruction, sizes.size);
             else if (sweep.moved)
                 row = moved_row(rows, &sweep, sizes.size);

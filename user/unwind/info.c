@@ -12,7 +12,6 @@
 #define MAX_CACHED_ROWS 8192
 #define MANY_FUNCTIONS 8192
 #define LARGE_GAP 1024
-#define SMALL_SECTION (1 << 20)
 #define PLT_SECTIONS ".plt .plt.* .iplt"
 
 struct unwind_info {
@@ -95,7 +94,7 @@ static bool trampoline_rows(const struct unwind_info *info, const struct signal_
     size_t size = frame->code.size;
     if (!size || (frame->only_in_vdso && !info->is_vdso) || wanted->start < size)
         return false;
-    uint64_t from = wanted->start - (size - 1);
+    uint64_t from = wanted->start - size;
     struct span code = elf_bytes_at(info->file, from);
     if (code.size < size)
         code = elf_bytes_at(info->file, from = wanted->start);
@@ -108,12 +107,20 @@ static bool trampoline_rows(const struct unwind_info *info, const struct signal_
         range_narrow(wanted, 0, start - 1);
         return false;
     }
-    /* If that byte is an instruction that runs, the two meanings cannot be told apart. */
+    /* A thread in the system call is just past the code, where Go has put a trap. */
+    struct instruction after;
+    uint64_t end = start + size;
+    end += arch->decode(elf_bytes_at(info->file, end), end, &after) && after.flow == FLOW_STOP;
+    if (wanted->start >= end) {
+        range_narrow(wanted, 0, wanted->start + 1);
+        return false;
+    }
+    /* If the byte before is an instruction that runs, the two meanings cannot be told apart. */
     struct instruction before;
     bool ambiguous = wanted->start < start &&
                      arch->decode((struct span){found - 1, 1}, start - 1, &before) &&
                      before.flow == FLOW_RETURN;
-    range_narrow(wanted, 0, ambiguous ? start : start + size);
+    range_narrow(wanted, 0, ambiguous ? start : end);
     if (ambiguous)
         row_emit_kind(ROW_UNKNOWN, *wanted, sink);
     else
@@ -202,7 +209,7 @@ static void gap_rows(struct unwind_info *info, struct range *wanted, struct rang
         /* Where much is undescribed, the calls in the code around it show where functions start. */
         struct range around = {0, UINT64_MAX};
         narrow_to_code(info->file, wanted->start, &around);
-        if (gap.end - gap.start >= LARGE_GAP && around.end - around.start <= SMALL_SECTION)
+        if (gap.end - gap.start >= LARGE_GAP && around.end - around.start <= MAX_WHOLE_GAP)
             gap = around;
         derive_rows(info->deriver, gap, glob_matches_any(PLT_SECTIONS, section), *wanted, sink);
     }

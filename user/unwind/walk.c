@@ -287,6 +287,20 @@ static enum stack_end step(struct walk *walk, struct frame *frame)
     }
 }
 
+/* No call put that address on the stack, so the row before it says nothing. */
+static bool ends_coroutine(const struct arch *arch, const struct frame *frame)
+{
+    const struct unwind_info *info =
+        frame->object ? frame->object->attached[ATTACHED_UNWIND_INFO].data : NULL;
+    if (!info || !arch->context_end.size)
+        return false;
+    struct span code = elf_bytes_at(unwind_info_file(info), frame->address);
+    const size_t landing_pad = 4;
+    return code.size >= landing_pad + arch->context_end.size &&
+           memmem(code.data, landing_pad + arch->context_end.size, arch->context_end.data,
+                  arch->context_end.size);
+}
+
 enum stack_end walk_stack(const struct walk_source *source, size_t limit, struct frames *frames)
 {
     const struct arch *arch = source->arch;
@@ -305,7 +319,12 @@ enum stack_end walk_stack(const struct walk_source *source, size_t limit, struct
         VEC_PUSH(frames, (struct frame){walk.place.kind == CODE_NONE ? NULL : walk.place.object,
                                         walk.place.address, walk.registers.values[arch->pc],
                                         walk.exact, walk.guessed});
-        STEP(step(&walk, VEC_LAST(frames)));
+        enum stack_end end = step(&walk, VEC_LAST(frames));
+        if ((end || walk.outermost) && ends_coroutine(arch, VEC_LAST(frames))) {
+            VEC_LAST(frames)->exact = true;
+            return END_COMPLETE;
+        }
+        STEP(end);
     }
     return END_COMPLETE;
 }

@@ -1,0 +1,145 @@
+# Stacks of every shape, from both halves of the unwinder.
+load ../helpers
+load ../unwind
+
+SHAPES=$FIXTURES/shapes
+
+# shape [--bpf] NAME [OPTION...]
+shape() {
+    local how=()
+    [[ $1 != --bpf ]] || { how=(--bpf) && shift; }
+    both_ways "${how[@]}" "${@:2}" "$SHAPES:leaf" -- "$SHAPES" "$1"
+}
+
+@test "an entry probe gives each caller once, whatever describes the frames" {
+    for build in plain frame-pointers debug-frame separate; do
+        both_ways --bpf "$FIXTURES/chain-$build:leaf" -- "$FIXTURES/chain-$build"
+        assert_starts leaf b a main
+        assert_json out 'stacks[].user.frames | last.function == "_start", all(.frame_pointer | not)'
+    done
+}
+
+@test "with nothing but frame pointers, the steps that follow them are marked" {
+    both_ways --bpf "$FIXTURES/chain-bare:leaf" -- "$FIXTURES/chain-bare"
+    assert_starts leaf b a main
+    assert_json out 'stacks[].user.frames[:4] | map(.frame_pointer == true) == [false, false, true, true]'
+}
+
+@test "a local array of 128 KiB" {
+    shape --bpf large
+    assert_starts leaf b a large run main
+}
+
+@test "recursion 2,000 deep is complete within --max-stack, and otherwise says so" {
+    shape --bpf deep --max-stack 2100
+    assert_complete out user
+    assert_json out 'stacks[].user | functions | map(select(. == "recurse")) | length == 2000'
+    shape --bpf deep
+    assert_json out 'stacks[].user | .end == "max-stack" and (.frames | length) == 256'
+}
+
+@test "a call as the last instruction belongs to its own function" {
+    shape --bpf noreturn
+    assert_starts leaf b a never_returns ends_with_call run main
+    assert_json out 'stacks[].user.frames[4].address == $next' \
+        --arg next "$(nm "$SHAPES" | sed -n 's/^0*\(.*\) T comes_next$/0x\1/p')"
+}
+
+@test "a signal handler leads into the interrupted code" {
+    shape --bpf signal
+    assert_starts leaf b a handler
+    assert_frames out user handler raise raises run main
+}
+
+@test "a fault on a function's first instruction" {
+    shape --bpf fault
+    assert_complete out user
+    assert_json out 'stacks[].user | (.frames[5] | .function == "faults_at_once" and .offset == 0),
+        functions[6:8] == ["run", "main"]'
+}
+
+@test "a call to address 0 shows that address" {
+    shape null-call
+    assert_json out 'stacks[].user | .end == "no-mapping" and (.frames | length) == 6'
+}
+
+@test "a signal stack above the thread's own, and one below" {
+    for place in above below; do
+        shape --bpf "$place"
+        assert_starts leaf b a handler
+        assert_frames out user handler raises on_thread start_thread
+    done
+}
+
+@test "an aligned local beside a variable-length array" {
+    shape --bpf realigned
+    assert_starts leaf b a realigned run main
+}
+
+@test "lazy binding" {
+    both_ways "$FIXTURES/lives:leaf" -- "$FIXTURES/lives" lazy "$FIXTURES/plugin-one.so"
+    assert_starts leaf b a choose
+    assert_frames out user choose _dl_fixup bind_lazily main
+}
+
+@test "assembly with no unwind information: followed if it can be, and never invented" {
+    shape --bpf assembly
+    assert_starts leaf b a in_assembly run main
+    shape hidden
+    assert_json out 'stacks[].user | .end == "no-unwind-info" and functions == ["leaf", "b", "a", "hides_stack"]'
+}
+
+@test "generated code is crossed by its frame pointer" {
+    shape --bpf generated
+    assert_complete out user
+    assert_json out 'stacks[].user | functions[4:7] == ["generated_code", "run", "main"], .frames[4].frame_pointer'
+}
+
+@test "a coroutine's stack ends where it began" {
+    shape coroutine
+    assert_starts leaf b a coroutine
+    assert_json out 'stacks[].user.frames | length == 5'
+}
+
+@test "a system call from the vDSO is unwound and named" {
+    both_ways --bpf 't:syscalls:sys_enter_clock_gettime if which_clock == 2' -- "$SHAPES" clock
+    assert_complete out user
+    assert_frames out user asks_clock run main
+    assert_json out 'stacks[].user.frames[0] | .object == "[vdso]", (.function | test("clock_gettime"))'
+}
+
+@test "return probes on the callers leave the true callers" {
+    program=$FIXTURES/chain-plain
+    both_ways "in=$program:leaf" "ur:$program:b" "ur:$program:a" -- "$program"
+    jq -c 'select(.probe == "in")' out >inner && mv inner out
+    assert_starts leaf b a main
+}
+
+@test "Go, stripped or not: 100 goroutines whose stacks grow on entry" {
+    for program in "$FIXTURES"/goroutines{,-stripped}; do
+        both_ways "$program:main.leaf" -- "$program" grow
+        assert_accounted auto.json 100
+        assert_accounted copy.json 100
+        assert_starts main.leaf main.folded main.caller
+        assert_json out 'stacks[].user.frames | last.function == "runtime.goexit",
+            (.[1] | .inlined and (.file | endswith("main.go")) and .line > 0)'
+    done
+}
+
+@test "node: JIT frames are named from the perf map, between native frames" {
+    for mode in copy auto; do
+        "$STACKTAP" trace -f json -o out --stack user --unwind "$mode" libc:getgroups -- \
+            node --perf-basic-prof --interpreted-frames-native-stack \
+            "$CHECKOUT/tests/fixtures/unwind/jit.js" 20
+        rm -f "/tmp/perf-$(jq -s 'first.pid' out).map"
+        assert_complete out user
+        assert_json out 'stacks[].user | functions | join("|") |
+            test("getgroups.*jitInner.*jitOuter.*uv_run.*__libc_start_main")'
+    done
+}
+
+@test "a 32-bit program gets its first frame and the reason" {
+    "$FIXTURES/bare32" || skip "this kernel runs no 32-bit programs"
+    both_ways t:sched:sched_process_exit -- "$FIXTURES/bare32"
+    assert_json out 'stacks[].user | .end == "32-bit" and functions == ["_start"]'
+}
