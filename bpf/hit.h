@@ -139,10 +139,10 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     bool interrupt = s->head.key.flags & HIT_INTERRUPT;
     if (site->op_count || is_user(source) || source == FROM_KPROBE)
         read_context(s, context, source);
-    if ((site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) ||
+    if ((settings.has_ops && site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) ||
         (site->flags & SITE_SILENT))
         return;
-    if (interrupt && (site->flags & SITE_HAS_FLOW)) {
+    if (settings.has_flows && interrupt && (site->flags & SITE_HAS_FLOW)) {
         enum choice choice = choose_by_flow(s);
         if (choice == DROPPED)
             return;

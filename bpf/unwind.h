@@ -29,7 +29,7 @@ static __always_inline __u64 search_page(const struct table_page *page, __u64 of
 #pragma unroll
     for (int round = 0; round < 9; round++) {
         __u64 step = round ? 256 >> round : PAGE_ROWS - 256;
-        row += step & OPAQUE((__u64)((__s64)(page->start[row + step] - offset - 1) >> 63));
+        row += step * OPAQUE(OPAQUE(page->start[row + step] - offset - 1) >> 63);
     }
     return page->rule[row];
 }

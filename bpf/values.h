@@ -229,7 +229,7 @@ static __always_inline enum op_result store(struct scratch *s, const struct op *
     } else if (top.status != VALUE_OK) {
         /* The status says it all. */
     } else if (op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET) {
-        if (top.number)
+        if (settings.has_flows && top.number)
             top.status = (__u8)store_flow(s, top.number, op->slot, op->code == OP_STORE_SOCKET);
     } else if (store_memory(op, slot + 1, (void *)top.number) < 0) {
         if (asks_for_page(s, op, top.number))

@@ -1,11 +1,14 @@
 #include "capture/keeper.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/notice.h"
 
+#define KEEPER_NICENESS (-10)
 #define CLEAR_PERIOD SECOND
 #define LONGEST_WAIT (60 * SECOND)
 
@@ -79,6 +82,9 @@ void keeper_catch_up(struct keeper *keeper)
 static void *keep(void *argument)
 {
     struct keeper *keeper = argument;
+    /* A hot probe must come out promptly, most of all on a host with no CPU to spare. */
+    if (keeper->budget)
+        setpriority(PRIO_PROCESS, (id_t)gettid(), KEEPER_NICENESS);
     uint64_t next_review = keeper->budget ? clock_now() + 5 * MILLISECOND : UINT64_MAX,
              next_clearing = 0;
     pthread_mutex_lock(&keeper->lock);

@@ -67,6 +67,8 @@ static void choose_fentry(const struct plan *plan, struct program_needs *needs)
 static struct error *add_site(const struct site *site, struct program_needs *needs)
 {
     needs->ops += (uint32_t)site->ops.count;
+    VEC_EACH(op, &site->ops)
+        needs->settings.has_flows |= op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET;
     if (site->entry.flags & SITE_SILENT)
         needs->settings.saved_size =
             MAX(needs->settings.saved_size, MAX(site->entry.scratch_size, 8));
@@ -106,6 +108,7 @@ struct error *needs_decide(const struct request *request, const struct targets *
     VEC_EACH(site, &plan->sites)
         TRY(add_site(*site, needs));
     choose_fentry(plan, needs);
+    settings->has_ops = needs->ops || plan->may_need_ops;
     needs->wanted[PROGRAM_FORK] = settings->by_process;
     needs->wanted[PROGRAM_EXEC] = !targets->pids.count;
     if (!plan->has_user_probes)
@@ -113,9 +116,9 @@ struct error *needs_decide(const struct request *request, const struct targets *
     TRY(feature_require(FEATURE_UPROBES));
     needs->sites += MAX(LATE_SITES, request->max_sites);
     needs->ops += LATE_OPS;
-    if (!plan->sites.count) {
+    if (plan->may_need_ops && targets->by_cgroup) {
         needs->wanted[PROGRAM_SLEEPABLE_UPROBE] = true;
-        settings->saved_size = LATE_SAVED_SIZE;
+        settings->saved_size = MAX(settings->saved_size, LATE_SAVED_SIZE);
     }
     needs->wanted[PROGRAM_UPROBE] = !needs->wanted[PROGRAM_SLEEPABLE_UPROBE];
     needs->uprobe_multi = !request->command && feature_present(FEATURE_UPROBE_MULTI);

@@ -89,6 +89,7 @@ struct plan {
     struct sites sites;
     VEC(struct sock_filter) filter; /* --net, for packets that start at their IP header */
     bool has_user_probes;           /* though perhaps no site for them yet */
+    bool may_need_ops;              /* in sites to come, even if in none so far */
     struct plan_state *state;
 };
 

@@ -5,6 +5,11 @@ load ../calls
 # A record of a hit without frames, to keep floods cheap to check.
 BARE=(--stack none -f json --budget off)
 
+# A probe that was disarmed for good could have hits in two intervals at most.
+leaf_was_armed_again() {
+    (($(grep -c "\"probe\": *\"$LEAF\"" "$OUT") > 3))
+}
+
 definitions_of() {
     unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing 2>/dev/null
         cat /sys/kernel/tracing/uprobe_events' | grep -c "stacktap_.*_$1/" || true
@@ -62,11 +67,11 @@ definitions_of() {
 
 @test "the budget throttles a hot probe, says so, and leaves a quiet one alone" {
     start_calls -q 2000000 0
-    start_tracer count "$LEAF" "$CALLS:quiet" -p "$PID" -f json
+    start_tracer count "$LEAF" "$CALLS:quiet" -p "$PID" -i 300ms -f json
     touch go
     wait_until grep -q "throttling $LEAF" "$ERR"
     wait_until has_no_breakpoint "$PID"
-    wait_until has_breakpoint "$PID"
+    wait_until leaf_was_armed_again
     kill "$PID"
     wait_tracer
     assert_accounted "$OUT"
@@ -78,11 +83,11 @@ definitions_of() {
 @test "a command is throttled only if a budget is given, and is armed again" {
     "$STACKTAP" count "$LEAF" -f json -o out -- "$CALLS" 200000
     assert_accounted out 200000
-    start_tracer count "$LEAF" --budget 10 -f json -- "$CALLS" 0
+    start_tracer count "$LEAF" --budget 10 -i 300ms -f json -- "$CALLS" 0
     wait_until grep -q throttling "$ERR"
     command=$(child_of "$TRACER")
     wait_until has_no_breakpoint "$command"
-    wait_until has_breakpoint "$command"
+    wait_until leaf_was_armed_again
     stop_tracer
     assert_json "$OUT" 'summary.probes[0].armed_share < 1'
 }
