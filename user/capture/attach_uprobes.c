@@ -4,10 +4,17 @@
  * uprobe PMU makes fork fail. So a command gets a tracefs event, opened twice: inherited and with
  * no program, which places the breakpoints; and not inherited, to carry the program. One event
  * cannot do both, since the kernel takes the program away from all when the first child exits.
+ *
+ * An inherited event remembers the task that it was made for, and the breakpoints stay in a process
+ * as long as one such event lives. But to switch quickly between related tasks the kernel swaps their
+ * events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an event that
+ * samples its own count prevents the swap. Before that, each descendant is given an event of its
+ * own, a pin, as soon as it is seen.
  */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/bpf.h>
+#include <signal.h>
 
 #include "base/notice.h"
 #include "base/perf.h"
@@ -85,6 +92,51 @@ static int define(const struct attach_context *context, struct group *group, con
     return 0;
 }
 
+static int open_inherited(const struct attach_context *context, struct group *group,
+                          struct perf_event_attr attributes)
+{
+    SCOPED(vec) struct numbers tids = {0};
+    context_threads(context, &tids);
+    attributes.inherit = true;
+    VEC_EACH(tid, &tids) {
+        attributes.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+        int event = group->needs_pins ? -1 : perf_open(attributes, (int)*tid, -1);
+        if (event < 0 && (group->needs_pins || errno == EINVAL)) {
+            group->needs_pins = true;
+            attributes.sample_type = 0;
+            event = perf_open(attributes, (int)*tid, -1);
+        }
+        int failure = group_keep(group, event);
+        if (failure && failure != ESRCH)
+            return failure;
+    }
+    return 0;
+}
+
+void pin_uprobes(struct group *group, const struct numbers *pids)
+{
+    SCOPED(vec) struct numbers pinned = {0};
+    VEC_EACH(pin, &group->pins)
+        VEC_PUSH(&pinned, pin->pid);
+    numbers_sort_unique(&pinned);
+    VEC_EACH(definition, &group->definitions) {
+        struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT, .config = definition_id(definition)};
+        VEC_EACH(pid, pids) {
+            int fd = numbers_contain(&pinned, *pid) ? -1 : perf_open(attributes, (int)*pid, -1);
+            if (fd >= 0)
+                VEC_PUSH(&group->pins, (struct pin){*pid, fd});
+        }
+    }
+    size_t kept = 0;
+    VEC_EACH(pin, &group->pins) {
+        if (kill((pid_t)pin->pid, 0) && errno == ESRCH)
+            close(pin->fd);
+        else
+            group->pins.items[kept++] = *pin;
+    }
+    group->pins.count = kept;
+}
+
 static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
@@ -100,15 +152,7 @@ static int open_defined(const struct attach_context *context, struct group *grou
             return failure;
         linked |= !failure;
     }
-    SCOPED(vec) struct numbers tids = {0};
-    context_threads(context, &tids);
-    attributes.inherit = true;
-    for (size_t i = 0; i < tids.count && context->descendants; i++) {
-        int failure = group_keep(group, perf_open(attributes, (int)tids.items[i], -1));
-        if (failure && failure != ESRCH)
-            return failure;
-    }
-    return 0;
+    return context->descendants ? open_inherited(context, group, attributes) : 0;
 }
 
 static struct error *attach_defined(const struct attach_context *context, struct group *group,

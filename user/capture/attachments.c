@@ -232,6 +232,13 @@ void attachments_clear_children(struct attachments *attachments)
     }
 }
 
+void attachments_pin_children(struct attachments *attachments, const struct numbers *pids)
+{
+    VEC_EACH(group, &attachments->groups)
+        if ((*group)->armed && (*group)->needs_pins)
+            pin_uprobes(*group, pids);
+}
+
 size_t attachments_count(const struct attachments *attachments)
 {
     size_t count = 0;

@@ -22,6 +22,8 @@ void attachments_resume(struct attachments *attachments, uint32_t probe);
 /* A child is born with its parent's breakpoints. This takes them out of those that are not
  * selected. */
 void attachments_clear_children(struct attachments *attachments);
+/* Makes sure that new descendants of a command keep theirs. */
+void attachments_pin_children(struct attachments *attachments, const struct numbers *pids);
 
 /* How many sites make hits. */
 size_t attachments_count(const struct attachments *attachments);

@@ -159,8 +159,10 @@ static bool read_ring(struct drain *drain, uint64_t end)
 static bool take_turn(struct drain *drain, bool read_hits)
 {
     uint64_t now = clock_now(), end = ring_end(&drain->ring);
-    if (follower_poll(drain->follower, drain->spaces))
-        drain->setup.on_fork(drain->setup.context);
+    SCOPED(vec) struct numbers born = {0};
+    follower_poll(drain->follower, drain->spaces, &born);
+    if (born.count && drain->setup.pids->count && drain->setup.plan->has_user_probes)
+        drain->setup.on_fork(drain->setup.context, &born);
     bool progress = read_hits && read_ring(drain, end);
     if (drain->ring.position >= end)
         drain->drained_until = now;

@@ -21,7 +21,7 @@ struct drain_setup {
     /* Called on the drain's thread. The first takes a file that a selected process mapped and that
      * some probe names. */
     void (*on_object)(void *context, struct object *object);
-    void (*on_fork)(void *context);
+    void (*on_fork)(void *context, const struct numbers *children);
     void *context;
 };
 

@@ -80,6 +80,9 @@ void group_prune(struct group *group)
 
 void group_detach(struct group *group)
 {
+    VEC_EACH(pin, &group->pins)
+        close(pin->fd);
+    VEC_FREE(&group->pins);
     while (group->fds.count)
         close(group->fds.items[--group->fds.count]);
     VEC_EACH(definition, &group->definitions) {

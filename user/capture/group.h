@@ -4,6 +4,11 @@
 #include "capture/definitions.h"
 #include "capture/site_table.h"
 
+struct pin {
+    uint64_t pid;
+    int fd;
+};
+
 struct group {
     uint32_t number;
     struct numbers
@@ -13,6 +18,8 @@ struct group {
     VEC(int) fds; /* closed from last to first */
     VEC(struct definition) definitions;
     uint64_t misses; /* of definitions that are gone */
+    bool needs_pins;
+    VEC(struct pin) pins;
     const char *method;
 };
 
@@ -28,6 +35,8 @@ MUST_CHECK struct error *attach_uprobes(const struct attach_context *context, st
 MUST_CHECK struct error *attach_kprobes(const struct attach_context *context, struct group *group);
 /* Tracepoints, timers and watchpoints. */
 MUST_CHECK struct error *attach_events(const struct attach_context *context, struct group *group);
+/* For a group that `needs_pins`: keeps its breakpoints in each of these processes. */
+void pin_uprobes(struct group *group, const struct numbers *pids);
 void group_detach(struct group *group);
 
 /* For those three. Functions that return int give 0 or an errno value. */

@@ -21,6 +21,7 @@ struct keeper {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct objects offered;
+    struct numbers children;
     struct map ever_offered; /* serials */
     bool forked, ending;
 };
@@ -46,12 +47,13 @@ void keeper_offer_object(void *context, struct object *object)
     pthread_mutex_unlock(&keeper->lock);
 }
 
-void keeper_note_fork(void *context)
+void keeper_note_fork(void *context, const struct numbers *children)
 {
     struct keeper *keeper = context;
     pthread_mutex_lock(&keeper->lock);
-    if (!keeper->forked)
-        pthread_cond_signal(&keeper->changed);
+    VEC_EACH(child, children)
+        VEC_PUSH(&keeper->children, *child);
+    pthread_cond_signal(&keeper->changed);
     keeper->forked = true;
     pthread_mutex_unlock(&keeper->lock);
 }
@@ -82,23 +84,26 @@ void keeper_catch_up(struct keeper *keeper)
 static void *keep(void *argument)
 {
     struct keeper *keeper = argument;
-    /* A hot probe must come out promptly, most of all on a host with no CPU to spare. */
-    if (keeper->budget)
-        setpriority(PRIO_PROCESS, (id_t)gettid(), KEEPER_NICENESS);
+    /* Its work is brief and cannot wait, least of all on a host with no CPU to spare. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), KEEPER_NICENESS);
     uint64_t next_review = keeper->budget ? clock_now() + 5 * MILLISECOND : UINT64_MAX,
              next_clearing = 0;
     pthread_mutex_lock(&keeper->lock);
     while (!keeper->ending) {
         uint64_t now = clock_now();
         bool clear = keeper->forked && now >= next_clearing;
-        if (!clear && now < next_review && !keeper->offered.count) {
+        if (!clear && now < next_review && !keeper->offered.count && !keeper->children.count) {
             struct timespec until = clock_timespec(
                 MIN(next_review, keeper->forked ? next_clearing : now + LONGEST_WAIT));
             pthread_cond_clockwait(&keeper->changed, &keeper->lock, CLOCK_MONOTONIC, &until);
             continue;
         }
         keeper->forked &= !clear;
+        SCOPED(vec) struct numbers children = keeper->children;
+        keeper->children = (struct numbers){0};
         pthread_mutex_unlock(&keeper->lock);
+        if (children.count)
+            attachments_pin_children(keeper->attachments, &children);
         if (now >= next_review) {
             uint64_t wait = budget_review(keeper->budget);
             next_review = clock_now() + wait;
@@ -141,6 +146,7 @@ void keeper_free(struct keeper *keeper)
         return;
     keeper_stop(keeper);
     objects_guard(&keeper->offered);
+    VEC_FREE(&keeper->children);
     map_guard(&keeper->ever_offered);
     free(keeper);
 }

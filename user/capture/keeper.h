@@ -19,4 +19,4 @@ void keeper_free(struct keeper *keeper);
 
 /* Any thread may call these. They take a struct keeper. */
 void keeper_offer_object(void *keeper, struct object *object);
-void keeper_note_fork(void *keeper);
+void keeper_note_fork(void *keeper, const struct numbers *children);

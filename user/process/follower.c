@@ -204,7 +204,7 @@ static bool apply(const struct follower *follower, const struct pending *pending
     return false;
 }
 
-bool follower_poll(struct follower *follower, struct spaces *spaces)
+void follower_poll(struct follower *follower, struct spaces *spaces, struct numbers *born)
 {
     /* What happens from now on waits for the next call: its cause may be in a buffer already read.
      */
@@ -212,15 +212,14 @@ bool follower_poll(struct follower *follower, struct spaces *spaces)
     VEC_EACH(buffer, &follower->buffers)
         lost = MIN(lost, read_buffer(follower, buffer) ?: UINT64_MAX);
     VEC_SORT(&follower->pending, compare_pending);
-    bool forked = false;
     size_t kept = 0;
     VEC_EACH(pending, &follower->pending) {
         if (pending->time > now) {
             follower->pending.items[kept++] = *pending;
             continue;
         }
-        if (pending->time <= lost)
-            forked |= apply(follower, pending, spaces);
+        if (pending->time <= lost && apply(follower, pending, spaces))
+            VEC_PUSH(born, ((const struct task_event *)(const void *)pending->event)->pid);
         free(pending->event);
     }
     follower->pending.count = kept;
@@ -229,5 +228,4 @@ bool follower_poll(struct follower *follower, struct spaces *spaces)
                                     "some stacks will end with no-mapping");
         spaces_lose_track(spaces, lost + 1);
     }
-    return forked;
 }

@@ -10,5 +10,5 @@ MUST_CHECK struct error *follower_start(const struct numbers *pids, bool descend
                                         struct follower **follower);
 void follower_free(struct follower *follower);
 
-/* Applies every event up to now. Returns whether a process forked. */
-bool follower_poll(struct follower *follower, struct spaces *spaces);
+/* Applies every event up to now. Appends the processes that were born. */
+void follower_poll(struct follower *follower, struct spaces *spaces, struct numbers *born);

@@ -29,6 +29,15 @@ load ../calls
     [[ $GUEST == 6.1 ]] || assert_equal "${methods[1]}" kprobe_multi
 }
 
+@test "a process keeps its breakpoints when its children exit" {
+    # On one CPU the kernel switches straight from parent to child, and may swap their events.
+    start_tracer count "$LEAF" --stack none -f json -- taskset -c 0 sh -c '"$0" -g go -c 6 -t 2 100; "$0" 50' "$CALLS"
+    wait_until grep -q ready "$ERR"
+    touch go
+    wait_tracer
+    assert_accounted "$OUT" 850
+}
+
 @test "the whole host is traced: processes old and new" {
     start_calls 30
     start_tracer count "$LEAF" --budget off -f json

@@ -45,7 +45,8 @@ load ../calls
 }
 
 @test "a command's threads and children are all traced, after the first child has gone too" {
-    "$STACKTAP" count "$LEAF" -f json -o out -- sh -c '"$0" -c 4 -t 2 1000; "$0" 500' "$CALLS"
+    # On one CPU the kernel switches straight from parent to child, and may swap their events.
+    "$STACKTAP" count "$LEAF" -f json -o out -- taskset -c 0 sh -c '"$0" -c 4 -t 2 1000; "$0" 500' "$CALLS"
     assert_accounted out 6500
 }
 
@@ -104,7 +105,7 @@ load ../calls
 }
 
 @test "a command inherits the descriptors, limits and signals that it would have untraced" {
-    look='ls /proc/$$/fd; ulimit -Sn; grep "^Sig[BI]" /proc/$$/status; env | grep -v "^_=" | sort'
+    look='ls /proc/$$/fd; ulimit -Sn; grep "^Sig[BI]" /proc/self/status; env | grep -v "^_=" | sort'
     ulimit -Sn 1000
     sh -c "$look" >plain
     "$STACKTAP" count libc:malloc -o /dev/null -- sh -c "$look" >traced
