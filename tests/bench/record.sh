@@ -5,7 +5,7 @@ set -euo pipefail
 # perf mounts tracefs if it finds none; keep that from the host.
 [[ ${1:-} == --unshared ]] || exec unshare --mount bash "$0" --unshared
 HITS=200000
-PERF_HITS=5000
+PERF_HITS=15000
 DEPTH=27 # with leaf, main and the C library's three
 
 folder=$(mktemp -d)
@@ -47,7 +47,8 @@ delivered=$("$STACKTAP" report -q long.data --count -f json | jq -s last.deliver
 bytes="$(stat -c %s long.data) / $delivered"
 
 perf --buildid-dir "$folder/ids" probe -q -x ./app --add "$event:leaf=leaf"
-perf record -q --no-buildid-cache -e "$event:leaf" --call-graph dwarf -o perf.data -- \
+# A large buffer leaves perf script enough samples to outweigh its start-up.
+perf record -q -m 128M --no-buildid-cache -e "$event:leaf" --call-graph dwarf -o perf.data -- \
     ./app $PERF_HITS $DEPTH
 samples=$(perf script -F event -G 2>/dev/null | wc -l)
 # Without --no-inline, perf script spends most of its time in addr2line.
