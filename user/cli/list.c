@@ -1,3 +1,4 @@
+#include "capture/targets.h"
 #include "cli/commands.h"
 #include "object/debug_search.h"
 #include "probe/browse.h"
@@ -25,8 +26,14 @@ struct error *list_command(const struct options *options, int *status)
     if (!options->arguments.count && (!options->object || mode != BROWSE_PLACES))
         return error_usage("list needs a pattern, such as 'tcp_*', 'libc:inet_*' or 't:skb:*'");
     SCOPED(kernel) struct kernel *kernel = kernel_open();
-    struct plan_options plan = {
-        .default_object = options->object, .net_filter = options->net, .kernel = kernel};
+    SCOPED(targets) struct targets targets = {0};
+    const struct request request = {.default_object = options->object,
+                                    .pids = &options->pids,
+                                    .container = options->container,
+                                    .net = options->net};
+    TRY(targets_find(&request, &targets));
+    struct plan_options plan = targets_plan_options(&targets, &request, kernel);
+    plan.open_ended = false;
     if (debug_options.vmlinux)
         TRY(debug_check_vmlinux(kernel_object(kernel)));
     for (size_t i = 0; i < (options->arguments.count ?: 1); i++) {

@@ -153,6 +153,22 @@ static bool is_rejoined_part(Dwarf_Die *die)
            die_number(die, DW_AT_call_file, 0) == die_number(die, DW_AT_decl_file, 0);
 }
 
+/* Where no entry is stated, a copy may begin with code of no line that was hoisted out of a loop.
+ */
+static uint64_t skip_hoisted(struct binary *binary, Dwarf_Die *die, uint64_t address)
+{
+    struct unit *unit =
+        dwarf_hasattr(die, DW_AT_entry_pc) ? NULL : units_at(image_units(binary->image), address);
+    const struct line_table *table = unit ? unit_lines(unit) : NULL;
+    const struct line_row *row = table ? line_table_at(table, address) : NULL;
+    for (; row && row < table->rows.items + table->rows.count && !row->ends_sequence; row++) {
+        uint64_t at = row->address > address ? row->address : address;
+        if (row->line && dwarf_haspc(die, at) > 0)
+            return at;
+    }
+    return address;
+}
+
 static void add_die(struct search *search, Dwarf_Die *die)
 {
     struct binary *binary = search->binary;
@@ -173,6 +189,7 @@ static void add_die(struct search *search, Dwarf_Die *die)
             add_entry(search, address, name);
         return;
     }
+    address = skip_hoisted(binary, die, address);
     /* A fortified wrapper has the name of the function that it goes on to call. */
     if (is_rejoined_part(die) || (dwarf_hasattr_integrate(die, DW_AT_artificial) && !mangled) ||
         !map_add(&search->addresses, KEY(address)))

@@ -137,7 +137,10 @@ static void load_dwarf_parameters(struct scope *scope)
         struct variable *variable = scope_add(scope, dwarf_diename(&die) ?: "", true);
         struct term conventional;
         bool placed = convention_next(&convention, type_of_die(types, &die), &conventional);
-        if (location_of(scope, point->binary, &die, &variable->term))
+        /* DWARF may leave out the unused parts of a structure. */
+        if (location_of(scope, point->binary, &die, &variable->term) &&
+            !(placed && variable->term.type->kind == TYPE_STRUCT && variable->term.pieces[0].size &&
+              fragment_status(&variable->term.pieces[0].code) == VALUE_OK))
             continue;
         variable->term = conventional;
         variable->needs_prologue = !placed;
@@ -256,7 +259,7 @@ static bool find_global(struct scope *scope, const char *name, struct term *term
 
 /* ---- Names ---- */
 
-static bool take_variable(struct scope *scope, const struct variable *variable, struct term *term)
+bool scope_take(struct scope *scope, const struct variable *variable, struct term *term)
 {
     if (!variable)
         return false;
@@ -278,9 +281,9 @@ static bool find_argument(struct scope *scope, unsigned index, struct term *term
             ? &scope->variables.items[index]
             : NULL;
     if (!point || point->marker_arguments || point->inlined || scope->watched)
-        return take_variable(scope, nth, term);
+        return scope_take(scope, nth, term);
     if (nth && (!point->entry || point_is_clone(point)))
-        return take_variable(scope, nth, term);
+        return scope_take(scope, nth, term);
     struct fragment word = convention_word(scope, index);
     *term = (struct term){.user = scope->user, .on_entry = scope->returns, .untyped = true};
     term_set(term, type_integer(scope->types, 8, true), &word, false);
@@ -289,7 +292,7 @@ static bool find_argument(struct scope *scope, unsigned index, struct term *term
         if (variable->is_parameter && type_is_scalar(variable->term.type) && !piece->in_memory &&
             piece->code.count == 1 && word.ops[0].code == OP_REGISTER && word.count == 1 &&
             !memcmp(&piece->code.ops[0], &word.ops[0], sizeof(struct op)))
-            return take_variable(scope, variable, term);
+            return scope_take(scope, variable, term);
     }
     return true;
 }
@@ -309,7 +312,7 @@ bool scope_find(struct scope *scope, const char *name, struct term *term)
     /* Inside a function, a local may hide a parameter. */
     bool is_inside = scope->point && !scope->point->entry && !scope->point->inlined;
     (is_inside ? scope_load_locals : scope_load_parameters)(scope);
-    if (take_variable(scope, variable_named(scope, name), term))
+    if (scope_take(scope, variable_named(scope, name), term))
         return true;
     if (starts_with(name, "arg") && parse_number(name + 3, &index) && index < 32)
         return find_argument(scope, (unsigned)index, term);
@@ -319,8 +322,7 @@ bool scope_find(struct scope *scope, const char *name, struct term *term)
     if (*name == '$')
         return false;
     scope_load_locals(scope);
-    return take_variable(scope, variable_named(scope, name), term) ||
-           find_global(scope, name, term);
+    return scope_take(scope, variable_named(scope, name), term) || find_global(scope, name, term);
 }
 
 bool scope_find_enumerator(struct scope *scope, const char *name, uint64_t *value)

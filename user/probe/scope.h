@@ -44,6 +44,8 @@ void scope_load_parameters(struct scope *scope);
 void scope_load_locals(struct scope *scope);
 /* A variable, or with "@" a global; arg0 and the like; a register. False if there is none. */
 bool scope_find(struct scope *scope, const char *name, struct term *term);
+/* Gives the value of one of `variables`. False for NULL. */
+bool scope_take(struct scope *scope, const struct variable *variable, struct term *term);
 bool scope_find_enumerator(struct scope *scope, const char *name, uint64_t *value);
 /* What the function returns, for a site at its return. */
 void scope_result(struct scope *scope, struct term *term);

@@ -325,7 +325,7 @@ static struct error *add_all(struct compiler *compiler, const struct expression 
         const struct variable *variable = &scope->variables.items[i];
         struct term term;
         if (!*variable->name || (!with_locals && !variable->is_parameter) ||
-            is_taken(compiler, variable->name) || !scope_find(scope, variable->name, &term))
+            is_taken(compiler, variable->name) || !scope_take(scope, variable, &term))
             continue;
         if (is_nearly_full(compiler) && !type_is_scalar(term.type))
             add_fixed(compiler, variable->name, FIELD_FIXED, "...");

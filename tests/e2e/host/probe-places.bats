@@ -7,12 +7,13 @@ load ../probes
 check_counts() {
     local program=$PROBES/calls-$1 name count
     traced -x "$program" everywhere cloned split chilly twin twin@calls.c twin@twin.c \
-        "line=calls.c:$(line_of calls.c INLINED) n" -- "$program"
+        "line=calls.c:$(line_of calls.c INLINED) n" "empty=calls.c:$(line_of calls.c NO-CODE)" -- "$program"
     assert_equal "$(wc -l <stdout)" 4
     while read -r name count; do
         assert_hits "$name" "$count"
     done <stdout
     assert_values line '[0, 1, 2, 3, 4, 5, 100]' .n
+    assert_hits empty 7
     assert_hits twin 8
     assert_hits twin@calls.c 3
     assert_hits twin@twin.c 5

@@ -1,0 +1,71 @@
+#!/usr/bin/env bats
+# Kernel places and values. Every run costs seconds here, so each tests several probes.
+# shellcheck disable=SC2016
+load ../helpers
+load ../probes
+
+setup_file() {
+    modprobe -a dummy
+}
+
+@test "BTF alone gives parameters, members, user strings, returns and globals" {
+    printf 12345 >five
+    traced 'open=do_sys_openat2 dfd filename how->flags if filename == "five"' \
+        'failed=do_sys_openat2%return filename $retval $duration if $retval == -ENOENT && filename == "absent"' \
+        'write=vfs_write count n=file->f_path.dentry->d_name.name:string if count == 5' \
+        'wrote=vfs_write%return count $retval if count == 5' \
+        -- dd if=five of=copy status=none
+    assert_values open '[{dfd: -100, filename: "five"}]' 'del(.["how->flags"])'
+    assert_values write '[{count: 5, n: "copy"}]'
+    assert_values wrote '[{count: 5, "$retval": 5}]'
+    assert_hits failed 0
+    run -1 "$STACKTAP" trace --stack none \
+        'do_sys_openat2%return $retval if $retval < 0 && filename == "absent"' -- cat absent
+    assert_contains "$output" '$retval=-2(ENOENT)'
+}
+
+@test "DWARF gives inlined copies, lines and globals, in the kernel and in a module" {
+    ip link add probed type dummy
+    ip address add 192.0.2.1/24 dev probed
+    ip link set probed up
+    local line
+    line=$("$STACKTAP" list --debug-dir "$KERNEL_DEBUG_DIR" --lines k:dummy:dummy_xmit |
+        awk 'NR > 1 && $1 ~ /^[0-9]+$/ && $1 > 1 { print $1; exit }')
+    traced --debug-dir "$KERNEL_DEBUG_DIR" -k "$VMLINUX" \
+        'inlined=dev_lstats_add len if len == 47' \
+        "line=k:dummy:dummy_xmit:$line dev->name numdummies init_task.comm if skb->len == 47" \
+        'module=dummy_xmit skb if skb->len == 47' \
+        -- bash -c 'printf 12345 >/dev/udp/192.0.2.2/9'
+    ip link delete probed
+    assert_values inlined '[{len: 47}]'
+    assert_values line '[{"dev->name": "probed", numdummies: 1, "init_task.comm": "swapper/0"}]'
+    assert_values module '[["probed", "udp", "192.0.2.2", 9, 47]]' \
+        '.skb | [.dev, .protocol, .daddr, .dport, .len]'
+}
+
+@test "twins each get a site, and deadlocks are refused after globs are expanded" {
+    local twin count
+    read -r count twin < <(grep -E ' t (type|name|state)_show$' /proc/kallsyms | cut -d' ' -f3 |
+        sort | uniq -c | sort -rn)
+    ((count > 1))
+    "$STACKTAP" trace --dry-run "k:vmlinux:$twin" '*spin_*lock*%return' >out 2>err
+    assert_equal "$(grep "^k:vmlinux:$twin " out | cut -d' ' -f7 | sort -u | wc -l)" "$count"
+    assert_contains "$(<err)" 'can deadlock the kernel'
+    run -1 grep -E 'raw_spin|queued_spin' out
+    refused 1 '_raw_spin_lock%return'
+}
+
+@test "a glob goes on without the functions that the kernel refuses" {
+    traced 'do_int[3]*' '*sys_getppid' -- "$PROBES/values-gcc"
+    assert_json out 'stacks | any(.probe | endswith("sys_getppid"))'
+    assert_contains "$(<stderr)" do_int3
+}
+
+@test "--net keeps the matches that have a socket or packet, and refuses what cannot apply" {
+    run -0 "$STACKTAP" trace --dry-run 'tcp_se*' --net 'port 80'
+    assert_contains "$output" 'tcp_sendmsg '
+    assert_contains "$output" 'sk = '
+    [[ $output != *tcp_seq_next* ]]
+    refused 2 tcp_sendmsg --net 'tcp[tcpflags] & tcp-rst != 0'
+    assert_contains "$output" 'only the protocol, addresses and ports'
+}
