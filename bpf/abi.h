@@ -355,7 +355,7 @@ struct settings {
     __u8 user_stack, kernel_stack, walk_in_bpf, counting, timing;
     __u8 has_preempt_delta;
     __u8 has_ops, has_flows; /* what no site needs is not verified, which saves time at the start */
-    __s32 cgroup_subsystem; /* -1 for the unified hierarchy */
+    __s32 cgroup_subsystem;  /* -1 for the unified hierarchy */
     __u32 max_stack;
     __u32 cpus, scratch_slots;
     __u32 tracer_pid; /* in the initial namespace */

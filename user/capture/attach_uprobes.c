@@ -6,10 +6,10 @@
  * cannot do both, since the kernel takes the program away from all when the first child exits.
  *
  * An inherited event remembers the task that it was made for, and the breakpoints stay in a process
- * as long as one such event lives. But to switch quickly between related tasks the kernel swaps their
- * events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an event that
- * samples its own count prevents the swap. Before that, each descendant is given an event of its
- * own, a pin, as soon as it is seen.
+ * as long as one such event lives. But to switch quickly between related tasks the kernel swaps
+ * their events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an event
+ * that samples its own count prevents the swap. Before that, each descendant is given an event of
+ * its own, a pin, as soon as it is seen.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -120,7 +120,8 @@ void pin_uprobes(struct group *group, const struct numbers *pids)
         VEC_PUSH(&pinned, pin->pid);
     numbers_sort_unique(&pinned);
     VEC_EACH(definition, &group->definitions) {
-        struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT, .config = definition_id(definition)};
+        struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                             .config = definition_id(definition)};
         VEC_EACH(pid, pids) {
             int fd = numbers_contain(&pinned, *pid) ? -1 : perf_open(attributes, (int)*pid, -1);
             if (fd >= 0)

@@ -68,20 +68,13 @@ static void detach(struct attachments *attachments, const uint32_t *probe)
             group_detach(*group);
 }
 
-static void free_group(struct group *group)
-{
-    VEC_FREE(&group->indexes);
-    VEC_FREE(&group->fds);
-    VEC_FREE(&group->definitions);
-}
-
 void attachments_free(struct attachments *attachments)
 {
     if (!attachments)
         return;
     detach(attachments, NULL);
     VEC_EACH(group, &attachments->groups) {
-        free_group(*group);
+        group_free(*group);
         free(*group);
     }
     VEC_FREE(&attachments->groups);
@@ -227,8 +220,7 @@ void attachments_clear_children(struct attachments *attachments)
         VEC_EACH(index, &(*group)->indexes)
             VEC_PUSH(&twin.indexes, *index);
         error_free(attach_uprobes(&context, &twin));
-        group_detach(&twin);
-        free_group(&twin);
+        group_free(&twin);
     }
 }
 

@@ -2,15 +2,17 @@
 
 #include <bpf/bpf.h>
 #include <math.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/notice.h"
+#include "capture/selection.h"
 #include "capture/trap_cost.h"
 
 #define FAST_REVIEW (5 * MILLISECOND)
-#define SLOW_REVIEW (200 * MILLISECOND)
+#define SLOW_REVIEW (100 * MILLISECOND)
 /* The rest is for what no firing shows: arming and disarming, and the target's colder caches. */
 #define SPENDABLE 0.75
 /* Work is taken to use at least this much of a core, so that a few hits in an idle process are
@@ -18,6 +20,7 @@
 #define LEAST_WORK 0.1
 #define MOST_SAVED (20.0 * MILLISECOND)
 #define SPELL (10.0 * MILLISECOND) /* what a disarmed probe saves up */
+#define LONGEST_TICK (10.0 * MILLISECOND)
 #define USUAL_TRAP 3000.0
 #define KERNEL_TRAP 500.0
 #define TIMER_TRAP 2000.0
@@ -45,41 +48,9 @@ struct budget {
     struct account *accounts;
     struct throttled_probe *shares;
     struct map workers; /* by pid; 0 is for interrupts */
-    uint64_t start, reviewed;
+    uint64_t start, reviewed, wait;
+    struct group own_probe;
 };
-
-struct budget *budget_new(double share, const struct plan *plan, struct site_table *table,
-                          struct attachments *attachments)
-{
-    struct budget *budget = NEW(struct budget);
-    *budget = (struct budget){share,
-                              USUAL_TRAP,
-                              .plan = plan,
-                              .table = table,
-                              .attachments = attachments,
-                              .accounts = xcalloc(plan->names.count, sizeof(struct account)),
-                              .shares = xcalloc(plan->names.count, sizeof(struct throttled_probe))};
-    budget->start = budget->reviewed = clock_now();
-    for (size_t i = 0; i < plan->names.count; i++)
-        budget->accounts[i].balance = MOST_SAVED;
-    VEC_EACH(site, &plan->sites) {
-        enum site_kind kind = (*site)->kind;
-        if (kind != SITE_UPROBE && kind != SITE_URETPROBE)
-            budget->accounts[(*site)->probe].fixed_trap =
-                kind == SITE_PROFILE || kind == SITE_WATCH ? TIMER_TRAP : KERNEL_TRAP;
-    }
-    return budget;
-}
-
-void budget_free(struct budget *budget)
-{
-    if (!budget)
-        return;
-    map_clear(&budget->workers, free);
-    free(budget->accounts);
-    free(budget->shares);
-    free(budget);
-}
 
 /* What interrupts have used, from the first line of /proc/stat. */
 static uint64_t interrupt_time(void)
@@ -103,6 +74,55 @@ static uint64_t cpu_time_of(uint32_t pid)
     return clock_getcpuclockid((pid_t)pid, &clock) ? 0 : clock_read(clock);
 }
 
+static void note_worker(struct budget *budget, uint32_t pid, uint64_t now)
+{
+    struct map_entry *entry = map_entry(&budget->workers, KEY(pid));
+    struct worker *worker = entry->value;
+    if (!worker) {
+        worker = entry->value = NEW(struct worker);
+        worker->cpu_time = cpu_time_of(pid);
+    }
+    worker->last_fired = now;
+}
+
+struct budget *budget_new(double share, const struct plan *plan, struct site_table *table,
+                          struct attachments *attachments)
+{
+    struct budget *budget = NEW(struct budget);
+    *budget = (struct budget){share,
+                              USUAL_TRAP,
+                              .plan = plan,
+                              .table = table,
+                              .attachments = attachments,
+                              .accounts = xcalloc(plan->names.count, sizeof(struct account)),
+                              .shares = xcalloc(plan->names.count, sizeof(struct throttled_probe))};
+    budget->start = budget->reviewed = clock_now();
+    for (size_t i = 0; i < plan->names.count; i++)
+        budget->accounts[i].balance = MOST_SAVED;
+    SCOPED(vec) struct numbers pids = {0};
+    selection_list(table->programs, &pids);
+    VEC_EACH(pid, &pids)
+        note_worker(budget, (uint32_t)*pid, budget->start);
+    VEC_EACH(site, &plan->sites) {
+        enum site_kind kind = (*site)->kind;
+        if (kind != SITE_UPROBE && kind != SITE_URETPROBE)
+            budget->accounts[(*site)->probe].fixed_trap =
+                kind == SITE_PROFILE || kind == SITE_WATCH ? TIMER_TRAP : KERNEL_TRAP;
+    }
+    return budget;
+}
+
+void budget_free(struct budget *budget)
+{
+    if (!budget)
+        return;
+    group_free(&budget->own_probe);
+    map_clear(&budget->workers, free);
+    free(budget->accounts);
+    free(budget->shares);
+    free(budget);
+}
+
 struct tally {
     uint64_t now, work;
     bool keep_all;
@@ -113,10 +133,11 @@ static bool tally_worker(struct map_entry *entry, void *context)
     struct tally *tally = context;
     struct worker *worker = entry->value;
     uint64_t time = cpu_time_of(*(const uint32_t *)map_key(entry));
-    if (worker->cpu_time && time > worker->cpu_time)
+    if (time > worker->cpu_time)
         tally->work += time - worker->cpu_time;
     worker->cpu_time = time;
-    bool gone = !time || (!tally->keep_all && tally->now - worker->last_fired > FORGET_WORKER);
+    bool gone = (!time && *(const uint32_t *)map_key(entry)) ||
+                (!tally->keep_all && tally->now - worker->last_fired > FORGET_WORKER);
     if (gone)
         free(worker);
     return gone;
@@ -129,11 +150,8 @@ static double work_done(struct budget *budget, uint64_t now, bool any_paused)
     uint32_t pid;
     for (int i = 0; i < 4096 && !bpf_map_get_next_key(map, NULL, &pid); i++) {
         bpf_map_delete_elem(map, &pid);
-        if (pid == (uint32_t)getpid())
-            continue;
-        struct map_entry *entry = map_entry(&budget->workers, KEY(pid));
-        entry->value = entry->value ?: NEW(struct worker);
-        ((struct worker *)entry->value)->last_fired = now;
+        if (pid != (uint32_t)getpid())
+            note_worker(budget, pid, now);
     }
     struct tally tally = {.now = now, .keep_all = any_paused};
     map_sweep(&budget->workers, tally_worker, &tally);
@@ -147,8 +165,9 @@ static void charge(struct budget *budget, uint32_t probe)
     programs_add_counters(budget->table->programs, probe, &now);
     if (!account->fixed_trap && !budget->measured && now.fired > FIRINGS_BEFORE_MEASURING) {
         budget->measured = true;
-        budget->trap =
-            measure_trap_cost(budget->table, (uint32_t)budget->plan->names.count) ?: USUAL_TRAP;
+        budget->trap = measure_trap_cost(budget->table, (uint32_t)budget->plan->names.count,
+                                         &budget->own_probe)
+                           ?: USUAL_TRAP;
         notice(NOTICE_DETAIL, "a trap costs %.2f microseconds here", budget->trap / 1000);
     }
     if (now.timed)
@@ -196,7 +215,6 @@ uint64_t budget_review(struct budget *budget)
     bool any_paused = false, any_resumed = false;
     for (uint32_t probe = 0; probe < probes; probe++) {
         charge(budget, probe);
-        budget->accounts[probe].balance -= budget->accounts[probe].charge;
         spent += budget->accounts[probe].charge;
         any_paused |= budget->accounts[probe].paused_at;
     }
@@ -206,9 +224,16 @@ uint64_t budget_review(struct budget *budget)
                                                                : 0;
     double income = SPENDABLE * budget->share * fmax(work - spent, LEAST_WORK * elapsed);
     budget->reviewed = now;
+    /* The trap that was measured is the dearest kind, but probes cannot have cost more than all the
+     * work. That is not known for a new process, and lags by a tick for a running one. */
+    double most = work && elapsed > LONGEST_TICK ? work + LONGEST_TICK : fmax(work, elapsed);
+    double scale = spent ? fmin(1, most / spent) : 1;
+    for (uint32_t probe = 0; probe < probes; probe++)
+        budget->accounts[probe].balance -= scale * budget->accounts[probe].charge;
     pay(budget, income);
 
-    uint64_t wait = spent > income ? FAST_REVIEW : SLOW_REVIEW;
+    budget->wait =
+        spent > income ? FAST_REVIEW : MIN(2 * MAX(budget->wait, FAST_REVIEW), SLOW_REVIEW);
     for (uint32_t probe = 0; probe < probes; probe++) {
         struct account *account = &budget->accounts[probe];
         if (!account->paused_at && account->balance < 0) {
@@ -224,9 +249,9 @@ uint64_t budget_review(struct budget *budget)
         SCOPED(error) struct error *error = attachments_arm(budget->attachments, true);
         if (error)
             notice_once(NOTICE_WARNING, "a throttled probe stays out: %s", error->message);
-        return FAST_REVIEW;
+        budget->wait = FAST_REVIEW;
     }
-    return wait;
+    return budget->wait;
 }
 
 void budget_summarize(struct budget *budget, uint64_t end, struct summary *summary)

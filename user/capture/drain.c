@@ -190,7 +190,7 @@ static void sweep(struct drain *drain, uint64_t now)
         if (drain->setup.pids->count)
             notice_once(NOTICE_WARNING,
                         "process %" PRIu64 " ran a set-user-ID program, and the kernel dropped "
-                                           "what stacktap had attached to it\n"
+                        "what stacktap had attached to it\n"
                         "its hits may be missing; select it with --comm or --cgroup instead",
                         *pid);
     /* Hits that still wait in the ring may name any file or cgroup. */

@@ -93,6 +93,14 @@ void group_detach(struct group *group)
     group->armed = false;
 }
 
+void group_free(struct group *group)
+{
+    group_detach(group);
+    VEC_FREE(&group->indexes);
+    VEC_FREE(&group->fds);
+    VEC_FREE(&group->definitions);
+}
+
 void context_threads(const struct attach_context *context, struct numbers *tids)
 {
     VEC_EACH(pid, &context->pids)

@@ -38,6 +38,8 @@ MUST_CHECK struct error *attach_events(const struct attach_context *context, str
 /* For a group that `needs_pins`: keeps its breakpoints in each of these processes. */
 void pin_uprobes(struct group *group, const struct numbers *pids);
 void group_detach(struct group *group);
+/* Detaches it, and frees what it holds. */
+void group_free(struct group *group);
 
 /* For those three. Functions that return int give 0 or an errno value. */
 

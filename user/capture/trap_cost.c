@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "capture/group.h"
 
 #define ROUNDS 5
 #define CALLS 40
@@ -37,13 +36,13 @@ static double time_calls(void)
     return least;
 }
 
-double measure_trap_cost(struct site_table *table, uint32_t probe)
+double measure_trap_cost(struct site_table *table, uint32_t probe, struct group *group)
 {
     static char description[] = "stacktap itself";
     static struct site site = {
         .kind = SITE_UPROBE, .description = description, .entry.flags = SITE_SILENT};
     const int *fds = table->programs->fds;
-    uint64_t bias = 0, self = (uint64_t)getpid(), index = table->count;
+    uint64_t bias = 0, self = (uint64_t)getpid();
     dl_iterate_phdr(note_program_bias, &bias);
     SCOPED(object) struct object *program = NULL;
     if ((fds[PROGRAM_UPROBE] < 0 && fds[PROGRAM_SLEEPABLE_UPROBE] < 0) ||
@@ -53,13 +52,11 @@ double measure_trap_cost(struct site_table *table, uint32_t probe)
     site.probe = probe;
     site.object = program;
     struct attach_context context = {table->programs, table, {&self, 1, 1}, false};
-    struct group group = {.indexes = {&index, 1, 1}, .first = &site};
-    double cost = succeeded(site_table_add(table, &site) ?: attach_uprobes(&context, &group))
+    group->first = &site;
+    VEC_PUSH(&group->indexes, table->count);
+    double cost = succeeded(site_table_add(table, &site) ?: attach_uprobes(&context, group))
                       ? time_calls()
                       : 0;
-    group_detach(&group);
-    VEC_FREE(&group.fds);
-    VEC_FREE(&group.definitions);
     site.object = NULL;
     return cost;
 }

@@ -94,8 +94,8 @@ static struct error *add_probe(struct plan *plan, unsigned index)
         return add_timer(plan, index);
     if (probe->kind == PLACE_TRACEPOINT)
         return tracepoints_add_sites(plan, index);
-    plan->may_need_ops |= probe->requests.count || probe->condition || probe->returns ||
-                          probe->kind == PLACE_USDT;
+    plan->may_need_ops |=
+        probe->requests.count || probe->condition || probe->returns || probe->kind == PLACE_USDT;
     plan->has_user_probes |= probe->kind != PLACE_KERNEL && probe->object;
     SCOPED(points) struct points points = {0};
     TRY(planner_find(state, probe, &points));
