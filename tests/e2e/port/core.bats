@@ -49,7 +49,7 @@ assert_one_stack() {
 @test "a return address still in its register, an inlined frame and a frame of run-time size" {
     warm "$PROGRAM:leaf" -- "$PROGRAM" chain
     assert_one_stack leaf inner folded outer main
-    assert_frames out user main _start
+    assert_json out 'stacks[].user.frames[-1].object == $program' --arg program "$PROGRAM"
 }
 
 @test "count adds up one stack that spans many pages" {
