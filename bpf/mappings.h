@@ -133,7 +133,8 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
         return false;
     struct mapping mapping = {s->found.start, s->found.end - s->found.start, 0, FRAME_ANONYMOUS};
     if (s->found.key.inode) {
-        const __u32 *id = bpf_map_lookup_elem(&objects, &s->found.key);
+        struct file_key key = s->found.key;
+        const __u32 *id = bpf_map_lookup_elem(&objects, &key);
         if (!id || s->found.offset + mapping.size > 0xffffffff)
             return false;
         mapping.bias = mapping.start - s->found.offset;

@@ -131,6 +131,7 @@ static __always_inline enum choice choose_by_flow(struct scratch *s)
     s->head.key.cgroup = owner ? *owner : 0;
     if (!settings.by_cgroup)
         return CHOSEN;
-    const __u32 *verdict = bpf_map_lookup_elem(&cgroups, &s->head.key.cgroup);
+    __u64 id = s->head.key.cgroup;
+    const __u32 *verdict = bpf_map_lookup_elem(&cgroups, &id);
     return verdict && *verdict == CGROUP_SELECTED ? CHOSEN : DROPPED;
 }

@@ -3,7 +3,8 @@
  *
  * Every step of any size is a global function that takes the scratch area and keeps its state
  * there. The verifier checks such a function once, whatever calls it and however often, which keeps
- * the programs quick to load and within the limits of every kernel.
+ * the programs quick to load and within the limits of every kernel. Linux 6.1 does not let such a
+ * function pass the scratch area to a map as a key or a value.
  */
 #pragma once
 

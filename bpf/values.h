@@ -241,6 +241,15 @@ static __always_inline enum op_result store(struct scratch *s, const struct op *
     return OP_GO_ON;
 }
 
+static __always_inline bool save_call(struct scratch *s, const struct call_key *key)
+{
+    const void *zero = entry_of(&zeros, 0);
+    if (!zero || bpf_map_update_elem(&calls, key, zero, BPF_ANY))
+        return false;
+    void *saved = bpf_map_lookup_elem(&calls, key);
+    return saved && !bpf_probe_read_kernel(saved, settings.saved_size, s->words);
+}
+
 /* Returns whether the hit goes on. */
 GLOBAL pair_call(struct scratch *s, int entering)
 {
@@ -251,8 +260,7 @@ GLOBAL pair_call(struct scratch *s, int entering)
     s->machine.depth -= 2;
     if (entering) {
         struct probe_counters *counts = entry_of(&counters, s->machine.probe);
-        if ((a.status || b.status || bpf_map_update_elem(&calls, &key, s->words, BPF_ANY)) &&
-            counts)
+        if ((a.status || b.status || !save_call(s, &key)) && counts)
             __sync_fetch_and_add(&counts->missed, 1);
         return true;
     }
