@@ -256,7 +256,7 @@ static struct error *parse_request(struct parser *parser)
     if (tree->kind == EXPRESSION_CAST && end[-1] != ')')
         end = parser->probe->text + tree->at - 1;
     char *key = xstrndup(start, name_length ? name_length - 1 : (size_t)(end - start));
-    VEC_PUSH(&parser->probe->requests, (struct request){key, tree});
+    VEC_PUSH(&parser->probe->requests, (struct probe_request){key, tree});
     for (size_t i = 0; i + 1 < parser->probe->requests.count; i++)
         if (!strcmp(parser->probe->requests.items[i].key, key))
             return probe_mark(parser->probe, (size_t)(start - parser->probe->text),

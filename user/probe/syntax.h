@@ -49,7 +49,7 @@ struct expression {
     struct expression *left, *right;
 };
 
-struct request {
+struct probe_request {
     char *key;
     struct expression *expression;
 };
@@ -78,7 +78,7 @@ struct probe {
     uint64_t offset;          /* with no function, an address */
     unsigned frequency;
 
-    VEC(struct request) requests;
+    VEC(struct probe_request) requests;
     struct expression *condition;
     VEC(struct expression *) nodes;
 };

@@ -337,7 +337,7 @@ static struct error *add_all(struct compiler *compiler, const struct expression 
     return NULL;
 }
 
-static struct error *add_request(struct compiler *compiler, const struct request *request)
+static struct error *add_request(struct compiler *compiler, const struct probe_request *request)
 {
     const struct expression *expression = request->expression;
     if (expression->kind == EXPRESSION_NAME && glob_matches_any("$params $vars", expression->text))
