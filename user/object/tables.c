@@ -111,6 +111,26 @@ struct elf_symbol elf_symbol_at(const struct elf_symbols *symbols, size_t index)
     return symbol;
 }
 
+const char *elf_symbol_version(const struct elf_symbols *symbols, size_t index)
+{
+    struct cursor versions = elf_cursor(symbols->file, symbols->versions);
+    struct cursor definitions = elf_cursor(symbols->file, dynamic_table(symbols->file, DT_VERDEF));
+    cursor_seek(&versions, index * 2);
+    uint64_t wanted = cursor_uint(&versions, 2) & ~(uint64_t)VERSION_HIDDEN;
+    for (uint64_t at = 0, next = 1; next && !definitions.failed; at += next) {
+        cursor_seek(&definitions, at + offsetof(Elf64_Verdef, vd_ndx));
+        uint64_t number = cursor_uint(&definitions, 2);
+        cursor_seek(&definitions, at + offsetof(Elf64_Verdef, vd_aux));
+        uint32_t names = cursor_u32(&definitions);
+        next = cursor_u32(&definitions);
+        if (number != wanted)
+            continue;
+        cursor_seek(&definitions, at + names);
+        return span_string(symbols->names, cursor_u32(&definitions));
+    }
+    return NULL;
+}
+
 const char *elf_imports(struct elf_file *file, const char *patterns)
 {
     struct elf_symbols symbols = elf_symbols_of(file, SHT_DYNSYM);

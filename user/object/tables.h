@@ -21,6 +21,8 @@ struct elf_symbols {
 struct elf_symbols elf_symbols_of(struct elf_file *file, uint32_t type);
 /* Nameless and undefined beyond the end. */
 struct elf_symbol elf_symbol_at(const struct elf_symbols *symbols, size_t index);
+/* The version that the file defines a dynamic symbol in, such as "GLIBC_2.2.5"; or NULL. */
+const char *elf_symbol_version(const struct elf_symbols *symbols, size_t index);
 /* Whether the file takes a function from another, by globs that are separated by spaces. Gives the
  * first such name, or NULL. */
 const char *elf_imports(struct elf_file *file, const char *patterns);

@@ -6,6 +6,7 @@
 #include "probe/syntax.h"
 
 #define MAX_NESTING 32
+#define MAX_DEPTH 100
 #define MAX_NODES 1024
 
 struct parser {
@@ -264,6 +265,20 @@ static struct error *parse_request(struct parser *parser)
     return NULL;
 }
 
+static bool is_deeper(const struct expression *tree, unsigned levels)
+{
+    return tree &&
+           (!levels || is_deeper(tree->left, levels - 1) || is_deeper(tree->right, levels - 1));
+}
+
+static struct error *check_depth(const struct probe *probe)
+{
+    VEC_EACH(node, &probe->nodes)
+        if (is_deeper(*node, MAX_DEPTH))
+            return probe_mark(probe, (*node)->at, error_usage("this expression is too long"));
+    return NULL;
+}
+
 struct error *probe_parse_values(struct probe *probe, size_t at)
 {
     struct parser parser = {.probe = probe, .at = probe->text + at};
@@ -282,5 +297,5 @@ struct error *probe_parse_values(struct probe *probe, size_t at)
                                       ? "compare with ==, not ="
                                       : "expected one of == != < <= > >= & && ||, or the end");
     }
-    return NULL;
+    return check_depth(probe);
 }

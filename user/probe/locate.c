@@ -91,6 +91,11 @@ static struct error *find_user_binaries(struct plan_state *state, const struct p
     }
     if (binaries->count)
         return NULL;
+    if (!missing && *probe->object != '/' && strchr(probe->object, '/')) {
+        struct object *object = NULL;
+        TRY(object_open(OWN_ROOT, probe->object, &object));
+        return add_user_binary(state, object, binaries);
+    }
     bool may_come = state->options.open_ended && probe->kind != PLACE_WATCH &&
                     (!strchr(probe->object, '/') || *probe->object == '/');
     if (missing && (!may_come || missing->code != ENOENT))
@@ -191,9 +196,10 @@ static struct error *explain_none(const struct plan_state *state, struct binary 
         return suggestions_hint(
             &near, error_new("%s has no global variable '%s'", binary->name, probe->function));
     }
-    struct error *error = probe->kind == PLACE_USER && probe->function && !probe->file
-                              ? explain_other_library(state, binary, probe->function)
-                              : NULL;
+    struct error *error =
+        probe->kind == PLACE_USER && probe->function && !probe->file && !probe->version
+            ? explain_other_library(state, binary, probe->function)
+            : NULL;
     return error ?: points_explain_none(binary, probe);
 }
 

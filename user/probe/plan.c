@@ -27,7 +27,9 @@ struct error *plan_check_syntax(const struct strings *probes, const char *defaul
 
 static void add_target(struct plan_state *state, const struct plan_target *target)
 {
-    struct target_files files = {.root = target->root, .under_seccomp = target->under_seccomp};
+    struct target_files files = {.root = target->root,
+                                 .under_seccomp = target->under_seccomp,
+                                 .is_command = target->program};
     VEC_EACH(object, &target->mapped)
         if ((*object)->kind == OBJECT_FILE)
             VEC_PUSH(&files.loaded, object_hold(*object));
@@ -53,7 +55,7 @@ struct error *planner_start(const struct plan_options *options, struct plan **ou
     state->types = types_new(NULL);
     for (size_t i = 0; i < options->target_count; i++)
         add_target(state, &options->targets[i]);
-    if (!options->target_count && (options->whole_host || !options->open_ended))
+    if (!options->target_count && !options->open_ended)
         add_target(state, &(struct plan_target){.root = OWN_ROOT});
     if (options->net_filter)
         TRY(net_compile_filter(plan, options->net_filter));

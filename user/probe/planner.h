@@ -8,7 +8,7 @@
 
 struct target_files {
     int root;
-    bool under_seccomp;
+    bool under_seccomp, is_command;
     struct objects loaded; /* the program first */
 };
 

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/suggest.h"
+#include "object/tables.h"
 #include "probe/code.h"
 #include "probe/source.h"
 #include "symbol/demangle.h"
@@ -99,6 +100,17 @@ static struct point *add_entry(struct search *search, uint64_t address, const ch
     return point;
 }
 
+static bool has_version(struct binary *binary, const struct symbol *symbol, const char *version)
+{
+    struct elf_file *file = binary->kernel ? NULL : image_program(binary->image);
+    struct elf_symbols table = file ? elf_symbols_of(file, SHT_DYNSYM) : (struct elf_symbols){0};
+    for (size_t i = 0; i < table.count; i++)
+        if (elf_symbol_at(&table, i).address == symbol->address &&
+            !strcmp(elf_symbol_version(&table, i) ?: "", version))
+            return true;
+    return false;
+}
+
 static bool is_candidate(const struct search *search, const struct symbol *symbol)
 {
     if (symbol->kind == SYMBOL_PLT)
@@ -112,6 +124,8 @@ static bool is_candidate(const struct search *search, const struct symbol *symbo
 
 static void add_symbol(struct search *search, const struct symbol *symbol, const char *name)
 {
+    if (search->probe->version && !has_version(search->binary, symbol, search->probe->version))
+        return;
     if (symbol->kind == SYMBOL_IFUNC) {
         SCOPED(vec) struct numbers addresses = {0};
         ifunc_implementations(search->binary, symbol, &addresses);
@@ -246,7 +260,7 @@ void points_of_function(struct binary *binary, const struct probe *probe, struct
 {
     SCOPED(search) struct search search = {binary, probe, .matcher = matcher_of(probe->function)};
     find_symbols(&search);
-    if (!search.matcher.glob && !search.has_ifunc && !probe->has_offset &&
+    if (!search.matcher.glob && !search.has_ifunc && !probe->version && !probe->has_offset &&
         !*symbol_suffix(probe->function)) {
         SCOPED(vec) struct dies dies = {0};
         dies_of_function(binary, search.matcher.word, &dies);
@@ -368,8 +382,12 @@ struct error *points_explain_none(struct binary *binary, const struct probe *pro
         return error_new("%s has no code from a file called %s", binary->name, probe->file ?: "");
     struct probe anywhere = {.function = probe->function};
     SCOPED(points) struct points elsewhere = {0};
-    if (probe->file || probe->has_offset)
+    if (probe->file || probe->version || probe->has_offset)
         points_of_function(binary, &anywhere, &elsewhere);
+    if (elsewhere.count && probe->version)
+        return error_hint(
+            error_new("%s has no version %s of %s", binary->name, probe->version, probe->function),
+            "'readelf --dyn-syms' shows the versions");
     if (elsewhere.count && probe->file)
         return explain_other_file(probe, &elsewhere);
     if (elsewhere.count)

@@ -247,7 +247,7 @@ struct error *program_compile(const struct probe *probe, struct scope *scope, st
         scope->pc = fragment_of((struct op){.code = OP_FETCH, .slot = ENTRY_PC_SLOT});
     }
     if (site->kind == SITE_KPROBE && scope->point->entry && scope->point->unique)
-        scope_load_parameters(scope);
+        scope_load_from_btf(scope);
     if (probe->condition)
         TRY(add_condition(&compiler, site));
     if (site->kind != SITE_PROFILE)

@@ -20,6 +20,8 @@
 #define STACK_READERS                                                                       \
     "__cxa_throw __cxa_rethrow _Unwind_* *swapcontext setcontext *jump_fcontext backtrace " \
     "unw_* _U*_init_local pthread_exit pthread_cancel seccomp_* minijail_* __gxx_personality*"
+/* With these, a command may yet put itself under seccomp or start any other program. */
+#define UNKNOWN_FUTURES "prctl syscall exec[lv]* fexecve posix_spawn posix_spawnp system popen"
 #define RETURN_ADDRESS_USERS                                                                   \
     "*setjmp* *vfork *dlopen* *dlmopen* *dlsym* *dlvsym* *getcontext* *swapcontext* *mcount* " \
     "*backtrace* *clone* _dl_runtime_* dl_iterate_phdr"
@@ -116,26 +118,39 @@ static void find_exits(struct exits *exits, const struct point *point)
     numbers_sort_unique(&exits->returns);
 }
 
+/* `more` are further imports that count against it. */
+static char *find_danger_in(const struct object *object, const char *more)
+{
+    SCOPED(elf_file) struct elf_file *file = object_open_elf(object);
+    const char *base = path_base(object->path);
+    if (!file)
+        return xformat("%s cannot be read", base);
+    if (elf_section(file, ".gopclntab") || elf_section(file, ".go.buildinfo"))
+        return xformat("%s is a Go program", base);
+    const char *name = elf_imports(file, STACK_READERS) ?: more ? elf_imports(file, more) : NULL;
+    if (name)
+        return xformat("%s uses %s", base, name);
+    /* A static program imports nothing, whatever it does. */
+    if (more && !elf_dynamic_value(file, DT_NEEDED))
+        return xformat("%s is linked statically", base);
+    return NULL;
+}
+
 /* Why the traced programs might notice a changed return address, or NULL. */
-static char *find_danger(const struct plan_state *state)
+static char *find_danger(const struct plan_state *state, const struct object *probed)
 {
     if (state->options.whole_host || state->options.open_ended || state->extending)
         return xstrdup("not all the programs that would run it are known; use -p or a command");
+    char *danger = NULL;
     VEC_EACH(target, &state->targets) {
         if (target->under_seccomp)
-            return xstrdup("the process runs under seccomp");
-        VEC_EACH(object, &target->loaded) {
-            SCOPED(elf_file) struct elf_file *file = object_open_elf(*object);
-            const char *name = file ? elf_imports(file, STACK_READERS) : NULL;
-            if (file && (elf_section(file, ".gopclntab") || elf_section(file, ".go.buildinfo")))
-                return xformat("%s is a Go program", path_base((*object)->path));
-            if (name)
-                return xformat("%s uses %s", path_base((*object)->path), name);
-            if (file && object == target->loaded.items && elf_section(file, ".gcc_except_table"))
-                return xformat("%s may unwind its stack", path_base((*object)->path));
-        }
+            return danger ?: xstrdup("the process runs under seccomp");
+        const char *more = target->is_command ? UNKNOWN_FUTURES : "";
+        VEC_EACH(object, &target->loaded)
+            danger =
+                danger ?: find_danger_in(*object, object == target->loaded.items ? more : NULL);
     }
-    return NULL;
+    return danger ?: find_danger_in(probed, NULL);
 }
 
 static struct error *check_uretprobe(const struct plan_state *state, const struct point *point,
@@ -145,7 +160,8 @@ static struct error *check_uretprobe(const struct plan_state *state, const struc
     if (point->symbol && glob_matches_any(RETURN_ADDRESS_USERS, point->symbol->name))
         reader = point->symbol->name;
     SCOPED(heap)
-    char *danger = reader ? xformat("%s looks at its return address", reader) : find_danger(state);
+    char *danger = reader ? xformat("%s looks at its return address", reader)
+                          : find_danger(state, point->binary->object);
     if (!danger)
         return NULL;
     return error_hint(

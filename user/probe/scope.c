@@ -73,7 +73,7 @@ struct fragment scope_address(const struct scope *scope, struct binary *binary, 
 
 /* ---- Parameters and locals ---- */
 
-static bool load_from_btf(struct scope *scope)
+bool scope_load_from_btf(struct scope *scope)
 {
     struct point *point = scope->point;
     if (scope->user || !point->entry || !point->symbol || point_is_clone(point))
@@ -86,6 +86,7 @@ static bool load_from_btf(struct scope *scope)
         btf ? type_of_btf_function(scope->types, btf, point->symbol->name) : NULL;
     if (!function)
         return false;
+    scope->has_parameters = true;
     scope->result = type_target(function);
     struct convention convention = convention_start(scope, scope->result);
     scope->plain_arguments = !convention.registers;
@@ -152,7 +153,7 @@ void scope_load_parameters(struct scope *scope)
     if (scope->has_parameters)
         return;
     scope->has_parameters = true;
-    if (!load_from_btf(scope) && point_find_function(scope->point))
+    if (!scope_load_from_btf(scope) && point_find_function(scope->point))
         load_dwarf_parameters(scope);
 }
 

@@ -42,6 +42,8 @@ RETURNS_NONNULL struct variable *scope_add(struct scope *scope, const char *name
 /* Fill in `variables`. The first reads no DWARF where BTF will do. */
 void scope_load_parameters(struct scope *scope);
 void scope_load_locals(struct scope *scope);
+/* The parameters, only if BTF has them. For a scope that has loaded nothing yet. */
+bool scope_load_from_btf(struct scope *scope);
 /* A variable, or with "@" a global; arg0 and the like; a register. False if there is none. */
 bool scope_find(struct scope *scope, const char *name, struct term *term);
 /* Gives the value of one of `variables`. False for NULL. */

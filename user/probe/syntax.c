@@ -127,7 +127,11 @@ static void cut_file(struct probe *probe, char *word)
 {
     char *mark = strchr(word, '@');
     if (mark && !probe->file && strcmp(mark, "@plt") != 0) {
-        probe->file = xstrdup(mark + 1);
+        const char *rest = mark + strspn(mark, "@");
+        bool is_version = glob_matches("[A-Z]*", rest) && !probe_is_source_file(rest);
+        free(probe->version);
+        probe->version = is_version ? xstrdup(rest) : NULL;
+        probe->file = is_version ? NULL : xstrdup(rest);
         *mark = '\0';
     }
 }
@@ -312,8 +316,9 @@ void probe_free(struct probe *probe)
         free(request->key);
     VEC_FREE(&probe->nodes);
     VEC_FREE(&probe->requests);
-    char *strings[] = {probe->text,  probe->name,     probe->place, probe->object,
-                       probe->group, probe->function, probe->file,  probe->source_pattern};
+    char *strings[] = {probe->text,   probe->name,           probe->place,
+                       probe->object, probe->group,          probe->function,
+                       probe->file,   probe->source_pattern, probe->version};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
         free(strings[i]);
     free(probe);

@@ -72,6 +72,7 @@ struct probe {
     char *function; /* or the tracepoint, marker or variable; NULL for a source line or address */
     size_t function_at;
     char *file;
+    char *version;        /* of a library's symbol */
     char *source_pattern; /* picks lines by their text */
     bool has_line, has_offset, returns;
     unsigned line, last_line; /* the latter is 0 unless a range was given */

@@ -107,11 +107,13 @@ assert_libc_calls() {
 @test "under seccomp, return instructions are probed and a trampoline is refused" {
     mkfifo input
     exec 5<>input
-    start "$PROBES/returns" confine <&5 >said
+    start "$PROBES/confined" <&5 >said
     wait_until grep -q confined said
-    refused 1 "$PROBES/returns:only_plt%return" -p "$PID"
+    refused 1 "$PROBES/confined:only_plt%return" -- "$PROBES/confined"
+    assert_contains "$output" 'uses prctl'
+    refused 1 "$PROBES/confined:only_plt%return" -p "$PID"
     assert_contains "$output" seccomp
-    start_tracer trace -f json "f=$PROBES/returns:factorial%return \$retval" -p "$PID"
+    start_tracer trace -f json "f=$PROBES/confined:factorial%return \$retval" -p "$PID"
     echo >&5
     wait_tracer
     wait "$PID"

@@ -122,6 +122,18 @@ setup() {
     refused 1 libown:own -- true
 }
 
+@test "a symbol's version picks one of its definitions" {
+    echo 'int old(void) { return 1; } int new(void) { return 2; }
+        __asm__(".symver old,both@ONE_1; .symver new,both@@TWO_2");' >both.c
+    echo 'ONE_1 {}; TWO_2 {};' >versions
+    gcc -O2 -shared -fPIC -Wl,--version-script=versions -o both.so both.c
+    assert_equal "$(sites ./both.so:both | wc -l)" 2
+    run -0 "$STACKTAP" trace --dry-run ./both.so:both@ONE_1
+    assert_equal "${#lines[@]}" 1
+    assert_contains "$output" "$(printf %#x "0x$(nm both.so | awk '$3 == "old" { print $1 }')")"
+    refused 1 ./both.so:both@THREE_3
+}
+
 @test "MiniDebugInfo has local names to probe" {
     objcopy --only-keep-debug calls mini
     strip --strip-debug mini
