@@ -10,6 +10,7 @@
 #define MAX_COPIED_PAGES 256
 #define UNKNOWN_STACK_SPAN (64 << 10) /* a coroutine's, say */
 #define HOME_STACK_SPAN (256 << 10)   /* of the stack that a signal interrupted */
+#define SYSTEM_STACK_SPAN (16 << 10)  /* of Go's scheduler, likewise */
 #define COPY_TURNS 1024
 
 GLOBAL copy_page(struct scratch *s)
@@ -55,11 +56,18 @@ static __always_inline void choose_ranges(struct scratch *s, struct task_struct 
     if (find_mapping(s, sp, 0) && s->found.end - sp < (top ? top - sp : UNKNOWN_STACK_SPAN))
         top = s->found.end;
     set_range(s, 0, sp - RED_ZONE, top ? top + 256 : sp + UNKNOWN_STACK_SPAN);
+    /* A goroutine's saved sp is stale while it reads the clock or is interrupted by a signal. */
     bool on_goroutine = s->copy.running_top && s->copy.running_top == s->copy.goroutine_top;
-    set_range(s, 1, s->copy.goroutine_sp,
-              on_goroutine || !s->copy.goroutine_sp ? 0 : s->copy.goroutine_top);
-    __u64 home = on_signal_stack(task, sp) && !s->copy.running_top ? home_top(task) : 0;
-    set_range(s, 2, home - HOME_STACK_SPAN, home);
+    __u64 low = s->copy.goroutine_low;
+    if (s->copy.goroutine_top - low > HOME_STACK_SPAN)
+        low = s->copy.goroutine_top - HOME_STACK_SPAN;
+    if (s->copy.goroutine_sp >= s->copy.goroutine_low && s->copy.goroutine_sp < low)
+        low = s->copy.goroutine_sp;
+    set_range(s, 1, low, on_goroutine ? 0 : s->copy.goroutine_top);
+    __u64 home = 0;
+    if (on_signal_stack(task, sp))
+        home = s->copy.system_top ? s->copy.system_top + 256 : home_top(task);
+    set_range(s, 2, home - (s->copy.system_top ? SYSTEM_STACK_SPAN : HOME_STACK_SPAN), home);
 }
 
 static __always_inline void note_trampolines(struct copy_head *head, struct task_struct *task)

@@ -102,7 +102,7 @@ struct scratch {
     } found;
 
     struct {
-        __u64 goroutine_sp, goroutine_top, running_top;
+        __u64 goroutine_sp, goroutine_low, goroutine_top, system_top, running_top;
         struct {
             __u64 next, end;
         } ranges[COPY_RANGES + 1];

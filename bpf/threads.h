@@ -63,12 +63,18 @@ GLOBAL read_goroutine(struct scratch *s, __u64 address)
     if (sp >= g[G_LOW] && sp < g[G_HIGH])
         s->copy.running_top = g[G_HIGH];
     __u64 system = user_word(m);
+    s->copy.system_top = user_word(system + G_HIGH * 8ULL);
     for (__u64 i = M_CURRENT_FIRST; i < M_CURRENT_FIRST + M_CURRENT_CHOICES; i++) {
         __u64 other = user_word(m + i * 8);
         if (other < STACK_PAGE || other == system || user_word(other + G_M * 8ULL) != m)
             continue;
+        /* The thread-local slot comes first, and may hold the g that handles signals. */
+        __u64 top = user_word(other + G_HIGH * 8ULL);
+        if (on_signal_stack(current_task(), top - 8))
+            continue;
         s->copy.goroutine_sp = user_word(other + G_SAVED_SP * 8ULL);
-        s->copy.goroutine_top = user_word(other + G_HIGH * 8ULL);
+        s->copy.goroutine_low = user_word(other + G_LOW * 8ULL);
+        s->copy.goroutine_top = top;
         break;
     }
     return true;
@@ -80,6 +86,7 @@ GLOBAL find_goroutine(struct scratch *s)
     if (!s)
         return 0;
     s->copy.goroutine_sp = s->copy.goroutine_top = s->copy.running_top = 0;
+    s->copy.goroutine_low = s->copy.system_top = 0;
     if (!read_goroutine(s, s->registers[SLOT_GOROUTINE]))
         read_goroutine(s, user_word(thread_pointer(current_task()) - 8));
     return 0;

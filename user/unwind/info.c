@@ -193,6 +193,17 @@ static const char *narrow_to_code(const struct elf_file *file, uint64_t address,
     return has_sections ? name : "";
 }
 
+/* Where much of a section is undescribed, the calls in all of it show where functions start. */
+static struct range widen(const struct unwind_info *info, uint64_t address, struct range gap)
+{
+    struct range section = {0, UINT64_MAX};
+    narrow_to_code(info->file, address, &section);
+    uint64_t size = section.end - section.start;
+    bool much =
+        gap.end - gap.start >= size / 8 || cfi_function_count(info->eh_frame) < size / 16384;
+    return much && gap.end - gap.start >= LARGE_GAP && size <= MAX_WHOLE_GAP ? section : gap;
+}
+
 static void gap_rows(struct unwind_info *info, struct range *wanted, struct range gap,
                      const struct row_sink *sink)
 {
@@ -206,11 +217,7 @@ static void gap_rows(struct unwind_info *info, struct range *wanted, struct rang
     } else if (!section) {
         row_emit_kind(ROW_UNKNOWN, *wanted, sink);
     } else if (!signal_rows(info, wanted, sink)) {
-        /* Where much is undescribed, the calls in the code around it show where functions start. */
-        struct range around = {0, UINT64_MAX};
-        narrow_to_code(info->file, wanted->start, &around);
-        if (gap.end - gap.start >= LARGE_GAP && around.end - around.start <= MAX_WHOLE_GAP)
-            gap = around;
+        gap = widen(info, wanted->start, gap);
         derive_rows(info->deriver, gap, glob_matches_any(PLT_SECTIONS, section), *wanted, sink);
     }
 }
