@@ -209,6 +209,9 @@ static __always_inline int one_frame(struct scratch *s)
     if (s->walk.frames >= settings.max_stack || s->word_count >= RECORD_WORDS - 4 * RUN_LENGTH)
         return USER_MAX_STACK;
     __u64 rule = FRAME_POINTER_RULE;
+#ifdef SLOT_LINK
+    rule = RULE_MISS; /* a frame record does not tell where its frame ends */
+#endif
     if (mapping->tag == FRAME_ANONYMOUS)
         s->head.key.pid = s->head.pid;
     else

@@ -139,18 +139,22 @@ report() {
     figures=$(measure "$1")
     [[ $name != node && $name != go ]] || target=99
     awk -v name="$name" -v probe="$1" -v perf="$2" -v target="$target" -v lasting="${targets:+1}" '
-        $1 == 0 { printf "%-9s %-15s %9s\n", name, probe, "no hits"; exit }
-        { printf "%-9s %-15s %9d %8.2f%% %8s  %-12s %6.2f%%  %s\n", name, probe, $1, $2,
+        $1 == 0 { printf "%-9s %-18s %9s\n", name, probe, "no hits"; exit }
+        { printf "%-9s %-18s %9d %8.2f%% %8s  %-12s %6.2f%%  %s\n", name, probe, $1, $2,
               perf == "" ? "-" : perf "%", target "% " ($2 >= target && $2 >= perf + 0 ? "met" : "MISSED"),
               $3, lasting ? "99% " ($3 >= 99 ? "met" : "MISSED") : "-" }' <<<"$figures"
 }
 
 (($#)) || set -- redis nginx postgres python3 node openssl go build
-printf '%-9s %-15s %9s %9s %8s  %-12s %7s  %s\n' program probe stacks complete perf target 'in BPF' target
+printf '%-9s %-18s %9s %9s %8s  %-12s %7s  %s\n' program probe stacks complete perf target 'in BPF' target
 for name; do
     "run_$name"
     sleep 0.3
     report profile:hz:999 "$(measure_perf)"
-    [[ $name == go ]] || report libc:malloc ''
+    case $name in
+    go) ;;
+    redis) report libjemalloc:malloc '' ;;
+    *) report libc:malloc '' ;;
+    esac
     end_started
 done

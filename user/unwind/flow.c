@@ -267,6 +267,10 @@ static bool follow_path(struct analysis *analysis, struct path path)
         VEC_PUSH(&analysis->visited, (uint64_t)(node - analysis->nodes.items));
         if (!note_flow(analysis, node, path.shape))
             return false;
+        /* V8 gives up its frame and then moves the return address, before a tail call. */
+        if (node->effect == EFFECT_CLOBBER_FP && path.shape.fp == 8 && path.shape.saved_fp == 8 &&
+            analysis->arch->frame_record_on_top)
+            return true;
         /* A jump to another stack, as in longjmp, says nothing against the way there. */
         if (!path.shape.outermost && !apply(&path.shape, node))
             return node->effect == EFFECT_CLOBBER_SP;

@@ -143,3 +143,15 @@ shape() {
     both_ways t:sched:sched_process_exit -- "$FIXTURES/bare32"
     assert_json out 'stacks[].user | .end == "32-bit" and functions == ["_start"]'
 }
+
+@test "timed samples are complete, in C and in Go" {
+    for mode in copy auto; do
+        "$STACKTAP" count -f json -o out --stack user --unwind "$mode" profile:hz:999 -- \
+            /usr/bin/python3 -c 'sorted(map(str, range(500000)))'
+        assert_json out 'stacks | length > 10, all(.user.end | IN("complete", "in-exec", null))'
+        start "$FIXTURES/goroutines" busy
+        "$STACKTAP" trace -f json -o out --stack user --unwind "$mode" -n 300 -p "$PID" profile:hz:999
+        end_started
+        assert_json out 'stacks | length > 10, (map(select(.user.end == "complete")) | length) > length * 0.9'
+    done
+}

@@ -44,12 +44,16 @@ lines_of() {
         [.tid, (.user.frames[] | select(.inlined | not) | .runtime_address)] | join(" ")' "$1"
 }
 
-# eu-stack gives up in some code that stacktap gets through, so its stack may be the shorter one.
-compare() {
-    local point=0 same=0 ours theirs
+compare_halves() {
     assert_accounted auto.json "$STOP_POINTS"
     assert_equal "$(lines_of auto.json)" "$(lines_of copy.json)"
     assert_json auto.json 'summary.unwound_in_bpf > 0'
+}
+
+# eu-stack gives up in some code that stacktap gets through, so its stack may be the shorter one.
+compare() {
+    local point=0 same=0 ours theirs
+    compare_halves
     while read -r ours; do
         theirs=$(grep "^${ours%% *} " "oracle.$point")
         point=$((point + 1))
@@ -86,4 +90,27 @@ while True:
 
 @test "libcrypto's assembly" {
     check openssl speed -seconds 600 rsa2048
+}
+
+@test "Go, as far as eu-stack can know: it follows no switch of stacks and does not stop at goexit" {
+    start "$FIXTURES/goroutines" busy
+    sample "$PID"
+    compare_halves
+    point=0
+    while read -r ours; do
+        theirs=$(grep "^${ours%% *} " "oracle.$point")
+        point=$((point + 1))
+        [[ "$theirs " == "$ours "* ]] || fail "stacktap: $ours" "eu-stack: $theirs"
+    done < <(jq -r 'select(.type == "hit") | [.user.frames[] | select(.inlined | not)] as $frames |
+        ($frames | map(.function // "" | test("^runtime.(systemstack|nanotime1|sigtramp|sigreturn|asyncPreempt)|^time.now")) |
+            index(true) // length) as $last | [.tid, $frames[:$last + 1][].runtime_address] | join(" ")' auto.json)
+    assert_json auto.json 'stacks | map(select(.user.end == "complete")) | length >= $most' \
+        --argjson most $((STOP_POINTS * 9 / 10))
+}
+
+@test "node: the halves agree in generated code" {
+    start node "$CHECKOUT/tests/fixtures/unwind/jit.js"
+    wait_until grep -q rwx "/proc/$PID/maps"
+    sample "$PID"
+    compare_halves
 }
