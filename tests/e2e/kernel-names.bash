@@ -38,6 +38,13 @@ assert_kernel_frames() {
     assert_equal "$(without_run_time <out)" "$(<expected)"
 }
 
+# assert_kernel_site OPTION...: a probe resolves to the link-time address and the source file.
+assert_kernel_site() {
+    "$STACKTAP" trace --dry-run tcp_sendmsg "$@" >sites
+    assert_contains "$(<sites)" "$(linked_address tcp_sendmsg)"
+    assert_contains "$(<sites)" net/ipv4/tcp.c
+}
+
 kernel_fact() {
     "$STACKTAP" debuginfo --kernel "${@:2}" | awk -v key="$1:" '$1 == key { print $2 }'
 }

@@ -40,15 +40,10 @@ bool symbol_is_noise(const char *name)
 }
 
 /* Any order that brings repeats together, with the one to keep first. */
-static int compare_places(const void *left, const void *right)
+static int compare_names(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
-    return COMPARE(a->address, b->address)
-               ?: strcmp(a->name, b->name)
-               ?: COMPARE(b->size, a->size)
-               ?: COMPARE(b->global, a->global)
-               ?: COMPARE(a->old_version, b->old_version)
-               ?: COMPARE(a->kind, b->kind);
+    return strcmp(a->name, b->name) ?: COMPARE(b->size, a->size) ?: COMPARE(b->global, a->global) ?: COMPARE(a->old_version, b->old_version) ?: COMPARE(a->kind, b->kind);
 }
 
 /* The name that a programmer would write comes first. */
@@ -101,20 +96,76 @@ void symbols_link(struct symbols *symbols)
     }
 }
 
-void symbols_sort(struct symbols *symbols)
+struct key {
+    uint64_t address;
+    size_t index;
+};
+
+/* A radix sort, since qsort would be a third of the time that it takes to open a vmlinux. */
+static struct key *sorted_keys(const struct symbols *symbols)
 {
-    VEC_SORT(symbols, compare_places);
-    drop_repeats(symbols);
+    size_t count = symbols->count;
+    struct key *keys = xcalloc(count, sizeof(*keys));
+    SCOPED(heap) struct key *spare = xcalloc(count, sizeof(*keys));
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = (struct key){symbols->items[i].address, i};
+        differing |= keys[i].address ^ keys[0].address;
+    }
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        if (!(uint8_t)(differing >> shift))
+            continue;
+        size_t starts[UINT8_MAX + 2] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(uint8_t)(keys[i].address >> shift) + 1]++;
+        for (size_t digit = 1; digit <= UINT8_MAX; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[starts[(uint8_t)(keys[i].address >> shift)]++] = keys[i];
+        struct key *sorted = spare;
+        spare = keys;
+        keys = sorted;
+    }
+    return keys;
+}
+
+/* Follows each cycle of the permutation, so as not to need a second table. */
+static void sort_by_address(struct symbols *symbols)
+{
+    SCOPED(heap) struct key *keys = sorted_keys(symbols);
+    for (size_t first = 0; first < symbols->count; first++) {
+        struct symbol displaced = symbols->items[first];
+        size_t to = first;
+        for (size_t from; (from = keys[to].index) != first; to = from) {
+            symbols->items[to] = symbols->items[from];
+            keys[to].index = to;
+        }
+        symbols->items[to] = displaced;
+        keys[to].index = to;
+    }
+}
+
+static void sort_aliases(struct symbols *symbols, int (*compare)(const void *, const void *))
+{
     struct symbol *items = symbols->items;
     for (size_t first = 0, end; first < symbols->count; first = end) {
         for (end = first + 1; end < symbols->count && items[end].address == items[first].address;)
             end++;
         if (end - first > 1)
-            qsort(items + first, end - first, sizeof(*items), compare_aliases);
+            qsort(items + first, end - first, sizeof(*items), compare);
     }
+}
+
+void symbols_sort(struct symbols *symbols)
+{
+    if (!symbols->count)
+        return;
+    sort_by_address(symbols);
+    sort_aliases(symbols, compare_names);
+    drop_repeats(symbols);
+    sort_aliases(symbols, compare_aliases);
     symbols_link(symbols);
-    if (symbols->count)
-        VEC_TRIM(symbols);
+    VEC_TRIM(symbols);
 }
 
 static const struct symbol *first_alias(const struct symbols *symbols, uint64_t address)

@@ -28,17 +28,15 @@ seed_debuginfod_cache() {
     slide=$(($(running_address _stext) - $(linked_address _stext)))
     ((slide)) || skip "this boot drew a slide of zero"
     assert_equal "$(kernel_fact slide)" "$(printf '0x%x' "$slide")"
-    probe=(trace --dry-run tcp_sendmsg+0)
 
     assert_kernel_frames -k "$VMLINUX"
     assert_kernel_frames --debug-dir "$KERNEL_DEBUG_DIR"
     in_standard_place "$STACKTAP" symbolize -f json --kernel <asked >standard
     cmp out standard
-    "$STACKTAP" "${probe[@]}" -k "$VMLINUX" >sites
-    assert_contains "$(<sites)" tcp.c
+    assert_kernel_site -k "$VMLINUX"
     seed_debuginfod_cache
     assert_kernel_frames
-    assert_equal "$("$STACKTAP" "${probe[@]}")" "$(<sites)"
+    assert_kernel_site
 }
 
 @test "with no debug file, kallsyms gives names and link-time addresses, with one hint" {
@@ -60,33 +58,27 @@ seed_debuginfod_cache() {
     done
 }
 
-@test "a module that is loaded after the start gets its names, lines and readelf's addresses" {
+@test "a module loaded after the start has lines and readelf's addresses, and BPF has names" {
     modprobe -r dummy
-    module=$(find "$KERNEL_DEBUG_DIR"/lib/modules/*/kernel/drivers/net -maxdepth 1 -name 'dummy.ko*')
-    start_tracer trace 'pcpu_alloc_area' --comm ip -f json --stack kernel --debug-dir "$KERNEL_DEBUG_DIR"
+    module=$KERNEL_DEBUG_DIR/lib/modules/$(uname -r)/kernel/drivers/net/dummy.ko
+    install -D "$module" modules/net/dummy.ko.debug
+    start_tracer trace ether_setup -f json --stack kernel --debug-dir modules
     modprobe dummy numdummies=0
     ip link add names0 type dummy
-    wait_until grep -q dummy_dev_init "$OUT"
-    stop_tracer
-    assert_json "$OUT" 'stacks[].kernel.frames[] | select(.function == "dummy_dev_init") |
-        .object == "[dummy]", (.file | endswith("drivers/net/dummy.c"))'
-    "$STACKTAP" symbolize -f json --kernel --debug-dir "$KERNEL_DEBUG_DIR" \
-        "$(running_address dummy_xmit 5)" "$(running_address dummy_netdev_ops 0x38)" >out
-    modprobe -r dummy
-    assert_json out 'map(.symbol) == ["dummy_xmit+0x5", "dummy_netdev_ops+0x38"],
-        map(.frames[-1].address) == [$code, $data], .[].frames[].object == "[dummy]",
-        (.[0].frames[-1].file | endswith("drivers/net/dummy.c"))' \
-        --arg code "$(address_of "$module" dummy_xmit 5)" \
-        --arg data "$(address_of "$module" dummy_netdev_ops 0x38)"
-}
-
-@test "a BPF program is named" {
-    start_tracer trace vfs_rmdir --stack none
     cat /proc/kallsyms >kallsyms
-    name=$(awk '$4 == "[bpf]" && $3 ~ /^bpf_prog_/ { print $3; exit }' kallsyms)
-    "$STACKTAP" symbolize -f json --kernel "$(running_address "$name" 4)" >out
+    program=$(awk '$4 == "[bpf]" && $3 ~ /^bpf_prog_/ { print $3; exit }' kallsyms)
+    "$STACKTAP" symbolize -f json --kernel --debug-dir modules "$(running_address dummy_xmit 5)" \
+        "$(running_address dummy_netdev_ops 0x38)" "$(running_address "$program" 4)" >out
     stop_tracer
-    assert_json out '.[0] | .symbol == $name + "+0x4", .frames[0].object == "[bpf]"' --arg name "$name"
+    modprobe -r dummy
+    assert_json "$OUT" 'stacks[].kernel.frames[] | select(.function == "dummy_setup") |
+        .object == "[dummy]", (.file | endswith("drivers/net/dummy.c"))'
+    assert_json out 'map(.symbol) == ["dummy_xmit+0x5", "dummy_netdev_ops+0x38", $program + "+0x4"],
+        map(.frames[-1].object) == ["[dummy]", "[dummy]", "[bpf]"],
+        map(.frames[-1].address)[:2] == [$code, $data],
+        (.[0].frames[-1].file | endswith("drivers/net/dummy.c"))' \
+        --arg program "$program" --arg code "$(address_of "$module" dummy_xmit 5)" \
+        --arg data "$(address_of "$module" dummy_netdev_ops 0x38)"
 }
 
 @test "with hidden addresses, user stacks are whole and the reason is given" {

@@ -23,6 +23,12 @@ load ../names
     assert_frames out user leaf helper b across a main
 }
 
+@test "split DWARF gives inline frames in a live stack" {
+    gcc -O2 -g -gsplit-dwarf -o app "$SOURCES"/{main,other}.c
+    "$STACKTAP" trace ./app:leaf -f json -o out -- ./app
+    assert_frames out user leaf helper b across a main
+}
+
 @test "MiniDebugInfo serves for probes and for frames" {
     with_minidebug "$NAMES/bfd-pie"
     "$STACKTAP" trace ./app:b -f json -o out -- ./app

@@ -4,8 +4,9 @@ load ../../helpers
 load ../../names
 load ../../kernel-names
 
-@test "without KASLR, the kernel's frames are the same" {
+@test "without KASLR, the kernel's frames and probes are the same" {
     assert_equal "$(kernel_fact slide)" 0x0
     ask_about_kernel
     assert_kernel_frames -k "$VMLINUX"
+    assert_kernel_site -k "$VMLINUX"
 }
