@@ -86,7 +86,7 @@ seed_debuginfod_cache() {
     echo 2 >/proc/sys/kernel/kptr_restrict
     run -1 "$STACKTAP" symbolize --kernel "$address"
     assert_contains "$output" kptr_restrict
-    "$STACKTAP" trace vfs_write -f json -o out -- "$NAMES/bfd-pie" >greeting || true
+    "$STACKTAP" trace vfs_write -f json -o out -- "$NAMES/bfd-pie"
     assert_complete out user
     assert_json out 'stacks[].kernel | .end == "hidden-addresses", all(.frames[]; .function == null)'
 }
