@@ -143,8 +143,10 @@ static void load_dwarf_parameters(struct scope *scope)
             !(placed && variable->term.type->kind == TYPE_STRUCT && variable->term.pieces[0].size &&
               fragment_status(&variable->term.pieces[0].code) == VALUE_OK))
             continue;
-        variable->term = conventional;
-        variable->needs_prologue = !placed;
+        variable->needs_prologue =
+            !placed && fragment_status(&variable->term.pieces[0].code) == VALUE_UNAVAILABLE;
+        if (placed)
+            variable->term = conventional;
     }
 }
 
