@@ -55,6 +55,20 @@ static PRINTF(2, 0) int keep_log(enum libbpf_print_level level, const char *form
     return 0;
 }
 
+/* Where that member lies in a type, through unnamed members too; or -1. */
+static int64_t member_offset(const struct btf *btf, uint32_t type_id, const char *name)
+{
+    const struct btf_type *type = btf__type_by_id(btf, (uint32_t)btf__resolve_type(btf, type_id));
+    for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+        const struct btf_member *member = &btf_members(type)[i];
+        const char *own = btf__name_by_offset(btf, member->name_off);
+        int64_t within = *own ? -(strcmp(own, name) != 0) : member_offset(btf, member->type, name);
+        if (within >= 0)
+            return btf_member_bit_offset(type, i) / 8 + within;
+    }
+    return -1;
+}
+
 /* Where a per-CPU variable of that name, or its member "preempt_count", lies among the others. */
 static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *offset)
 {
@@ -65,20 +79,7 @@ static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *off
         if (strcmp(btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off),
                    name) != 0)
             continue;
-        *offset = variable->offset;
-        const struct btf_type *type =
-            btf__type_by_id(btf, (uint32_t)btf__resolve_type(btf, variable->type));
-        for (int m = 0; type && btf_is_composite(type) && m < btf_vlen(type);) {
-            const struct btf_member *member = &btf_members(type)[m];
-            const char *member_name = btf__name_by_offset(btf, member->name_off);
-            if (*member_name && strcmp(member_name, "preempt_count") != 0) {
-                m++;
-                continue;
-            }
-            *offset += btf_member_bit_offset(type, (uint32_t)m) / 8;
-            type = btf__type_by_id(btf, member->type);
-            m = 0;
-        }
+        *offset = variable->offset + MAX(member_offset(btf, variable->type, "preempt_count"), 0);
         return true;
     }
     return false;
