@@ -91,7 +91,9 @@ GLOBAL announce_cgroup(__u64 address)
         return 0;
     record->type = RECORD_CGROUP;
     record->pid = address ? 0 : current_pid(task);
-    record->netns = address ? 0 : BPF_CORE_READ(task, nsproxy, net_ns, ns.inum);
+    /* The host's own namespace is the one that is charged to no user. */
+    struct net *net = BPF_CORE_READ(task, nsproxy, net_ns);
+    record->netns = address || !BPF_CORE_READ(net, ucounts) ? 0 : BPF_CORE_READ(net, ns.inum);
     record->depth = 0;
     __u64 id = BPF_CORE_READ(cgroup, kn, id);
     for (__u32 level = 0; level < CGROUP_DEPTH && cgroup; level++) {

@@ -106,7 +106,14 @@ PROGRAM("raw_tp/sched_process_exec", on_exec, void *context)
     if (verdict && *verdict == PROCESS_BEFORE_EXEC)
         *verdict = PROCESS_SELECTED;
     /* Let user space learn of a new container while the container is there to be asked. */
-    if (!settings.by_process)
+    if (settings.by_process)
+        return 0;
+    /* Its first program is announced in any case: the runtime's own hits came before the
+     * container had its namespaces, and perhaps before it had a name. */
+    struct task_struct *parent = task->real_parent;
+    if (task_cgroup_id(parent) != task_cgroup_id(task))
+        announce_cgroup(0);
+    else
         choose_cgroup(task_cgroup_id(task), 0);
     return 0;
 }

@@ -134,6 +134,7 @@ struct net_device;
 struct net {
     struct ns_common ns;
     struct net_device *loopback_dev;
+    struct ucounts *ucounts;
 };
 
 typedef struct {
@@ -157,7 +158,7 @@ struct task_struct {
     struct sched_entity se;
     struct mm_struct *mm;
     int pid, tgid;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     __u64 start_time, self_exec_id;
     char comm[16];

@@ -14,9 +14,10 @@
 struct known_cgroup {
     bool selected, in_kernel;
     struct container *container;
+    char *path;
     uint64_t learnt;
     uint32_t netns; /* that it owns, or 0 */
-    uint32_t pid;   /* a process in it, while it owns a namespace */
+    uint32_t pid;   /* the last process that was seen in it */
 };
 
 struct cgroups {
@@ -39,8 +40,10 @@ struct cgroups *cgroups_new(const struct programs *programs, const struct target
 
 static void free_known(void *data)
 {
-    container_release(((struct known_cgroup *)data)->container);
-    free(data);
+    struct known_cgroup *known = data;
+    container_release(known->container);
+    free(known->path);
+    free(known);
 }
 
 void cgroups_free(struct cgroups *cgroups)
@@ -51,13 +54,12 @@ void cgroups_free(struct cgroups *cgroups)
 }
 
 static void claim_namespace(struct cgroups *cgroups, struct known_cgroup *known, uint64_t id,
-                            uint32_t pid, uint32_t netns)
+                            uint32_t netns)
 {
     if (!netns || netns == cgroups->host_netns ||
         !(known->container || (cgroups->targets->by_cgroup && known->selected)))
         return;
     known->netns = netns;
-    known->pid = pid;
     /* The containers of a pod share a namespace. The selected one counts as its owner. */
     int map = cgroups->programs->maps[MAP_NETNS_OWNERS];
     uint64_t owner;
@@ -80,11 +82,16 @@ static void learn(struct cgroups *cgroups, uint64_t id, const char *const *names
         (!cgroups->targets->cgroup.id || within) &&
         (!cgroups->container ||
          (known->container && container_matches(known->container, cgroups->container)));
+    SCOPED(text) struct text path = {0};
+    for (size_t i = 0; i < depth; i++)
+        text_printf(&path, "/%s", names[i]);
+    known->path = known->path ?: text_take(&path);
     known->learnt = clock_now();
     known->in_kernel = true;
+    known->pid = pid ?: known->pid;
     uint32_t verdict = known->selected ? CGROUP_SELECTED : CGROUP_REJECTED;
     bpf_map_update_elem(cgroups->programs->maps[MAP_CGROUPS], &id, &verdict, BPF_ANY);
-    claim_namespace(cgroups, known, id, pid, netns);
+    claim_namespace(cgroups, known, id, netns);
 }
 
 void cgroups_learn(struct cgroups *cgroups, const struct cgroup_record *record)
@@ -101,22 +108,36 @@ void cgroups_learn(struct cgroups *cgroups, const struct cgroup_record *record)
         learn(cgroups, record->levels[0].id, names, depth, within, record->pid, record->netns);
 }
 
-void cgroups_learn_from_process(struct cgroups *cgroups, uint32_t pid)
+/* Gives the id of the process's cgroup, or 0. */
+static uint64_t learn_from_process(struct cgroups *cgroups, uint32_t pid)
 {
-    const struct targets *targets = cgroups->targets;
-    uint64_t id = cgroup_of_process(targets->cgroup.subsystem, pid);
-    SCOPED(heap)
-    char *path = id && !map_get(&cgroups->known, KEY(id))
-                     ? cgroup_path_of_process(targets->cgroup.subsystem, pid)
-                     : NULL;
-    if (!path)
-        return;
-    const char *names[CGROUP_DEPTH];
-    size_t depth = 0;
-    for (char *rest = path, *name; depth < CGROUP_DEPTH && (name = strtok_r(rest, "/", &rest));)
-        names[depth++] = name;
+    const struct cgroup_choice *choice = &cgroups->targets->cgroup;
+    SCOPED(cgroup_lineage) struct cgroup_lineage lineage = {0};
+    if (!cgroup_lineage_of_process(choice->subsystem, pid, &lineage))
+        return 0;
+    uint64_t id = *VEC_LAST(&lineage.ids);
+    if (map_get(&cgroups->known, KEY(id)))
+        return id;
+    bool within = false;
+    VEC_EACH(ancestor, &lineage.ids)
+        within |= *ancestor == choice->id;
     SCOPED(heap) char *netns = xformat("/proc/%" PRIu32 "/ns/net", pid);
-    learn(cgroups, id, names, depth, true, pid, proc_namespace(netns));
+    learn(cgroups, id, (const char *const *)lineage.names.items, lineage.names.count, within, pid,
+          proc_namespace(netns));
+    return id;
+}
+
+bool cgroups_select_process(struct cgroups *cgroups, uint32_t pid)
+{
+    uint64_t id = learn_from_process(cgroups, pid);
+    if (id)
+        return cgroups_verdict(cgroups, id) == CGROUP_SELECTED;
+    MAP_EACH(entry, &cgroups->known) {
+        const struct known_cgroup *known = entry->value;
+        if (known->selected && known->pid == pid)
+            return true;
+    }
+    return false;
 }
 
 enum cgroup_verdict cgroups_verdict(const struct cgroups *cgroups, uint64_t id)
@@ -147,8 +168,7 @@ static bool age(struct map_entry *entry, void *context)
     if (sweep->now < known->learnt + RENEW_AFTER)
         return false;
     /* Packets may come for a container in which nothing fires. */
-    if (known->netns &&
-        cgroup_of_process(sweep->cgroups->targets->cgroup.subsystem, known->pid) == id) {
+    if (known->netns && cgroup_at(sweep->cgroups->targets->cgroup.subsystem, known->path) == id) {
         known->learnt = sweep->now;
         return false;
     }

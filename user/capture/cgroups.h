@@ -14,8 +14,8 @@ RETURNS_NONNULL struct cgroups *cgroups_new(const struct programs *programs,
 void cgroups_free(struct cgroups *cgroups);
 
 void cgroups_learn(struct cgroups *cgroups, const struct cgroup_record *record);
-/* Learns of the cgroup of a running process, before BPF has seen it. */
-void cgroups_learn_from_process(struct cgroups *cgroups, uint32_t pid);
+/* Whether a process is in a selected cgroup. Learns of that cgroup if BPF has yet to see it. */
+bool cgroups_select_process(struct cgroups *cgroups, uint32_t pid);
 enum cgroup_verdict cgroups_verdict(const struct cgroups *cgroups, uint64_t id);
 /* Borrowed, or NULL. */
 struct container *cgroups_container(const struct cgroups *cgroups, uint64_t id);

@@ -88,9 +88,7 @@ static void offer_candidates(struct drain *drain)
 {
     const struct targets *targets = drain->setup.targets;
     VEC_EACH(candidate, &drain->candidates) {
-        if (!targets->by_cgroup ||
-            cgroups_verdict(drain->cgroups, cgroup_of_process(targets->cgroup.subsystem,
-                                                              candidate->pid)) == CGROUP_SELECTED)
+        if (!targets->by_cgroup || cgroups_select_process(drain->cgroups, candidate->pid))
             drain->setup.on_object(drain->setup.context, candidate->object);
         object_release(candidate->object);
     }
@@ -313,6 +311,14 @@ static struct error *watch(struct drain *drain, int fd, uint32_t events, uint64_
     return NULL;
 }
 
+static bool shows_flows(const struct plan *plan)
+{
+    VEC_EACH(site, &plan->sites)
+        if ((*site)->entry.flags & SITE_HAS_FLOW)
+            return true;
+    return false;
+}
+
 static struct error *follow_processes(struct drain *drain)
 {
     const struct drain_setup *setup = &drain->setup;
@@ -326,11 +332,15 @@ static struct error *follow_processes(struct drain *drain)
     VEC_EACH(object, &setup->targets->files)
         files_adopt(drain->files, *object);
     VEC_EACH(pid, &setup->targets->members)
-        cgroups_learn_from_process(drain->cgroups, (uint32_t)*pid);
+        cgroups_select_process(drain->cgroups, (uint32_t)*pid);
     TRY(follower_start(setup->pids, !setup->targets->pids.count, drain->epoll, &drain->follower));
     SCOPED(vec) struct numbers everyone = {0};
     if (!setup->pids->count && !setup->targets->by_cgroup)
         proc_all_processes(&everyone);
+    /* A packet without a socket belongs to the container that has its namespace. */
+    if (shows_flows(setup->plan))
+        VEC_EACH(pid, &everyone)
+            cgroups_select_process(drain->cgroups, (uint32_t)*pid);
     const struct numbers *running[] = {&everyone, &setup->targets->pids, &setup->targets->members};
     for (size_t i = 0; i < ARRAY_SIZE(running); i++)
         VEC_EACH(pid, running[i])

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -40,10 +42,22 @@ static struct error *find_program(const char *name, char **path)
                             : error;
 }
 
+static bool on_overlay(int fd)
+{
+    struct statfs system;
+    return !fstatfs(fd, &system) && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+/* Each overlay shows the files of an image under a device number of its own. Should two files pass
+ * for one here, the second is told apart by BPF later, and gets its probes then. */
 static bool same_file(int one, int other)
 {
     struct stat a, b;
-    return !fstat(one, &a) && !fstat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    if (fstat(one, &a) || fstat(other, &b) || a.st_ino != b.st_ino)
+        return false;
+    return a.st_dev == b.st_dev ||
+           (a.st_size == b.st_size && a.st_ctim.tv_sec == b.st_ctim.tv_sec &&
+            a.st_ctim.tv_nsec == b.st_ctim.tv_nsec && on_overlay(one) && on_overlay(other));
 }
 
 static struct object *known_file(const struct targets *targets, int fd)

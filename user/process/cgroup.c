@@ -288,24 +288,37 @@ static const struct hierarchy *hierarchy_of(int subsystem)
     return NULL;
 }
 
-/* Opens a path as /proc/PID/cgroup shows it. */
-static int locate(const struct hierarchy *hierarchy, const char *path)
+/* From a path as /proc/PID/cgroup shows it to one from the mount point, or NULL if it lies outside.
+ */
+static char *path_in_mount(const struct hierarchy *hierarchy, const char *path)
 {
     const char *root = hierarchy->mount_root;
     if (height_of(root) < 0) {
         size_t length = strlen(root);
         if (!starts_with(path, root) || (path[length] && path[length] != '/'))
-            return -1;
+            return NULL;
         path += length;
     } else if (height_of(root) > 0 && !hierarchy->namespace_root) {
-        return -1;
+        return NULL;
     }
     SCOPED(heap) char *inside = xformat("./%s/%s", hierarchy->namespace_root ?: "", path);
     path_normalize(inside);
-    if (!strcmp(inside, "..") || starts_with(inside, "../"))
-        return -1;
-    SCOPED(heap) char *whole = xformat("%s/%s", hierarchy->mount_point, inside);
-    return file_locate(OWN_ROOT, whole);
+    return !strcmp(inside, "..") || starts_with(inside, "../") ? NULL : TAKE(inside);
+}
+
+static int locate(const struct hierarchy *hierarchy, const char *path)
+{
+    SCOPED(heap) char *inside = path_in_mount(hierarchy, path);
+    SCOPED(heap) char *whole = inside ? xformat("%s/%s", hierarchy->mount_point, inside) : NULL;
+    return whole ? file_locate(OWN_ROOT, whole) : -1;
+}
+
+static void add_names(struct strings *names, const char *path)
+{
+    SCOPED(heap) char *copy = xstrdup(path);
+    for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
+        if (*name && strcmp(name, "..") != 0)
+            VEC_PUSH(names, xstrdup(name));
 }
 
 /* ---- The interface ---- */
@@ -344,10 +357,7 @@ bool cgroup_walk(int subsystem, cgroup_visitor *visit, void *context)
     if (top < 0)
         return false;
     SCOPED(strings) struct strings names = {0};
-    SCOPED(heap) char *root = xstrdup(hierarchy->mount_root);
-    for (char *rest = root, *name; (name = strsep(&rest, "/"));)
-        if (*name && strcmp(name, "..") != 0)
-            VEC_PUSH(&names, xstrdup(name));
+    add_names(&names, hierarchy->mount_root);
     walk(top, &names, visit, context);
     return true;
 }
@@ -396,17 +406,38 @@ struct error *cgroup_find(const char *path, struct cgroup_choice *choice, struct
     return NULL;
 }
 
-char *cgroup_path_of_process(int subsystem, uint32_t pid)
+uint64_t cgroup_at(int subsystem, const char *path)
+{
+    const struct hierarchy *hierarchy = hierarchy_of(subsystem);
+    SCOPED(fd) int fd = hierarchy ? locate_given(hierarchy, path) : -1;
+    struct stat status;
+    return is_cgroup(fd, &status) ? status.st_ino : 0;
+}
+
+bool cgroup_lineage_of_process(int subsystem, uint32_t pid, struct cgroup_lineage *lineage)
 {
     const struct hierarchy *hierarchy = hierarchy_of(subsystem);
     SCOPED(heap) char *process = xformat("%u", pid);
-    return hierarchy ? path_of_process(hierarchy, process) : NULL;
+    SCOPED(heap) char *path = hierarchy ? path_of_process(hierarchy, process) : NULL;
+    SCOPED(heap) char *inside = path ? path_in_mount(hierarchy, path) : NULL;
+    if (!inside)
+        return false;
+    add_names(&lineage->names, hierarchy->mount_root);
+    size_t next = lineage->names.count;
+    add_names(&lineage->names, inside);
+    SCOPED(text) struct text whole = {0};
+    text_add(&whole, hierarchy->mount_point);
+    for (struct stat status; !stat(text_string(&whole), &status); next++) {
+        VEC_PUSH(&lineage->ids, status.st_ino);
+        if (next == lineage->names.count)
+            return true;
+        text_printf(&whole, "/%s", lineage->names.items[next]);
+    }
+    return false;
 }
 
-uint64_t cgroup_of_process(int subsystem, uint32_t pid)
+void cgroup_lineage_guard(struct cgroup_lineage *lineage)
 {
-    SCOPED(heap) char *path = cgroup_path_of_process(subsystem, pid);
-    SCOPED(fd) int fd = path ? locate(hierarchy_of(subsystem), path) : -1;
-    struct stat status;
-    return is_cgroup(fd, &status) ? status.st_ino : 0;
+    strings_guard(&lineage->names);
+    VEC_FREE(&lineage->ids);
 }

@@ -19,10 +19,8 @@ int cgroup_default_subsystem(void);
  * the processes in and below it. */
 MUST_CHECK struct error *cgroup_find(const char *path, struct cgroup_choice *choice,
                                      struct numbers *pids);
-/* The id of a process's cgroup, or 0. */
-uint64_t cgroup_of_process(int subsystem, uint32_t pid);
-/* As /proc shows it, or NULL. */
-char *cgroup_path_of_process(int subsystem, uint32_t pid);
+/* The id of the cgroup at a path from the root, or 0. */
+uint64_t cgroup_at(int subsystem, const char *path);
 
 bool cgroup_is_mounted(int subsystem);
 /* The name of a version 1 controller, or NULL for the unified hierarchy. */
@@ -43,3 +41,13 @@ bool cgroup_walk(int subsystem, cgroup_visitor *visit, void *context);
 void cgroup_add_processes(int directory, struct numbers *pids);
 /* Whether paths in /proc/PID/cgroup start somewhere below the true root. */
 bool cgroup_in_namespace(void);
+
+/* A cgroup and as many of its ancestors as can be seen from here, outermost first. */
+struct cgroup_lineage {
+    struct strings names;
+    struct numbers ids; /* never empty */
+};
+
+/* False if the process has ended, or its cgroup is out of sight. */
+bool cgroup_lineage_of_process(int subsystem, uint32_t pid, struct cgroup_lineage *lineage);
+void cgroup_lineage_guard(struct cgroup_lineage *lineage);
