@@ -6,9 +6,15 @@ SYNC=$BOXES/sync
 
 prepare_images() {
     [[ -n ${GUEST:-} ]] || { echo "containers are for a guest" >&2 && return 1; }
-    [[ -d $BOXES ]] && return
     mkdir -p "$SYNC"
     cp -r "$FIXTURES/box" "$BOXES/images"
+    # Under emulation, reading the DWARF of libc would take most of the time.
+    mount -t tmpfs none /usr/lib/debug
+}
+
+remove_images() {
+    umount /usr/lib/debug
+    rm -r "$BOXES"
 }
 
 # make_box NAME glibc|musl: mounts its root, $BOXES/NAME/root.
