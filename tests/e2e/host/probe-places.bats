@@ -130,3 +130,17 @@ assert_libc_calls() {
     traced 'p=./stripped:main.big%return arg0 $retval' -- ./stripped
     assert_json out 'stacks | length == 100, all(.values | .arg0 * 2 == .["$retval"])'
 }
+
+@test "1,500 functions attach under a soft limit of 1,024 descriptors" {
+    ulimit -Sn 1024
+    traced "$PROBES/crowd:member_*" -- "$PROBES/crowd"
+    assert_accounted out 1500
+    assert_json out 'stacks | map(.probe) | unique | length == 1500'
+}
+
+@test "1,000 threads asleep in a function all return with their own parameter" {
+    traced "$PROBES/crowd:sleeper%return number:u32 \$retval:u32" -- "$PROBES/crowd" threads
+    assert_accounted out 1000
+    assert_json out 'stacks | map(.values) | all(.number == .["$retval"]),
+        (map(.number) | sort == [range(1000)])'
+}
