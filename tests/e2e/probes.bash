@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # What the tests of probes share. Load it after helpers.
 PROBES=$FIXTURES/probes
+PROBES_SOURCES=$CHECKOUT/tests/fixtures/probes
 
 # line_of FILE WORD: the number of the fixture's line that has the word in a comment.
 line_of() {
-    grep -n "/\* $2 \*/" "$CHECKOUT/tests/fixtures/probes/$1" | cut -d: -f1
+    grep -n "/\* $2 \*/" "$PROBES_SOURCES/$1" | cut -d: -f1
 }
 
 # traced ARGUMENT...: runs `trace` without stacks. The hits go to "out", the command's own output

@@ -51,9 +51,6 @@ RETURNS_NONNULL struct site *site_new(const struct plan *plan, unsigned probe, e
                                       const struct point *point);
 void site_free(struct site *site);
 DEFINE_GUARD(site, struct site *, site_free)
-/* Whether the probe has a site of that kind at the address. */
-bool sites_have(const struct plan *plan, unsigned probe, enum site_kind kind,
-                const struct binary *binary, uint64_t address);
 /* Takes the site, and drops it if the probe has one like it. */
 void sites_commit(struct plan *plan, struct site *site);
 MUST_CHECK struct error *sites_add_points(struct plan *plan, unsigned probe, struct points *points);

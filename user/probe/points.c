@@ -129,8 +129,11 @@ static void add_symbol(struct search *search, const struct symbol *symbol, const
     if (symbol->kind == SYMBOL_IFUNC) {
         SCOPED(vec) struct numbers addresses = {0};
         ifunc_implementations(search->binary, symbol, &addresses);
-        VEC_EACH(address, &addresses)
+        VEC_EACH(address, &addresses) {
             add_entry(search, *address, name);
+            VEC_EACH(point, &search->found)
+                point->indirect |= point->address == *address;
+        }
         search->has_ifunc = true;
         return;
     }

@@ -11,8 +11,9 @@ struct point {
     char *name;                  /* of the function or marker that matched, or NULL */
     Dwarf_Die function;          /* the one that was meant, if `has_function` */
     bool has_function;
-    bool entry;   /* the stack and the arguments are as the caller left them */
-    bool inlined; /* where an inlined copy starts */
+    bool entry;    /* the stack and the arguments are as the caller left them */
+    bool inlined;  /* where an inlined copy starts */
+    bool indirect; /* an implementation of an IFUNC */
     bool go;
     bool optional;
     bool unique; /* no other kernel function has the name of `symbol` */

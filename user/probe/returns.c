@@ -5,6 +5,8 @@
  * each return instruction that it can reach, and a uretprobe only where those cannot all be found
  * and nothing in the traced programs could notice.
  */
+#include <dwarf.h>
+
 #include "base/file.h"
 #include "base/glob.h"
 #include "object/tables.h"
@@ -194,6 +196,8 @@ static struct fragment instruction_key(const struct point *point)
     } else {
         add_register(&key, arch, arch->link);
     }
+    /* A function and the one that it ends in by a tail call have all else in common. */
+    fragment_offset(&key, (int64_t)(point->address << 32));
     return key;
 }
 
@@ -221,13 +225,20 @@ static struct error *add_trampoline(struct plan *plan, unsigned index, struct po
     struct call_link link = {.entry = entry};
     set_trampoline_keys(&link, plan, scope.arch);
     TRY(program_compile(plan->state->probes.items[index], &scope, site, &link));
-    if (entry->ops.count && !kernel &&
-        sites_have(plan, index, SITE_UPROBE, point->binary, point->address))
-        return error_new("%s shares its only instruction with another function", point->name);
     sites_commit(plan, TAKE(site));
     if (entry->ops.count)
         sites_commit(plan, TAKE(entry));
     return NULL;
+}
+
+/* Functions in assembly jump into the middle of each other. */
+static bool may_share_code(struct point *point)
+{
+    if (point->indirect)
+        return true;
+    struct units *units = point->optional ? NULL : image_units(point->binary->image);
+    struct unit *unit = units ? units_at(units, point->address) : NULL;
+    return unit && dwarf_srclang(unit_root(unit)) == DW_LANG_Mips_Assembler;
 }
 
 static struct error *add_instructions(struct plan *plan, unsigned index, struct point *point,
@@ -237,7 +248,7 @@ static struct error *add_instructions(struct plan *plan, unsigned index, struct 
     SCOPED(site) struct site *model = site_new(plan, index, SITE_UPROBE, point);
     SCOPED(scope) struct scope scope = scope_of_point(plan->state, point);
     struct call_link link = {.entry = entry,
-                             .required = exits->shared,
+                             .required = exits->shared || may_share_code(point),
                              .same_site = numbers_contain(&exits->returns, point->address)};
     link.entry_key = link.return_key = instruction_key(point);
     TRY(program_compile(plan->state->probes.items[index], &scope, model, &link));
@@ -247,10 +258,11 @@ static struct error *add_instructions(struct plan *plan, unsigned index, struct 
         exit.symbol = symbols_at(image_symbols(point->binary->image), *address);
         struct site *site = site_new(plan, index, SITE_UPROBE, &exit);
         program_copy(model, site);
-        sites_commit(plan, site);
+        /* Another match may end in the same instruction. */
+        VEC_PUSH(&plan->sites, site);
     }
     if (entry->ops.count)
-        sites_commit(plan, TAKE(entry));
+        VEC_PUSH(&plan->sites, TAKE(entry));
     return NULL;
 }
 
@@ -258,9 +270,6 @@ static struct error *add_user_return(struct plan *plan, unsigned index, struct p
 {
     SCOPED(exits) struct exits exits = {.binary = point->binary};
     find_exits(&exits, point);
-    VEC_EACH(address, &exits.returns)
-        if (sites_have(plan, index, SITE_UPROBE, point->binary, *address))
-            give_up(&exits, "a return instruction that it shares with another match", *address);
     uint64_t first = code_first_probeable(point->binary, point->address);
     if (!first)
         return error_new("the kernel cannot probe the first instruction of %s safely", point->name);

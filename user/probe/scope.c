@@ -377,6 +377,14 @@ static struct error *explain_register(const struct scope *scope, const char *nam
                       text_string(&list));
 }
 
+struct error *scope_explain_undescribed(const struct scope *scope)
+{
+    struct binary *binary = scope->point->binary;
+    return image_units(binary->image)
+               ? error_new("the debug information of %s does not describe this code", binary->name)
+               : image_explain_no_dwarf(binary->image);
+}
+
 struct error *scope_explain_unknown(struct scope *scope, const char *name)
 {
     if (*name == '%')
@@ -400,8 +408,8 @@ struct error *scope_explain_unknown(struct scope *scope, const char *name)
     error = suggestions_hint(&near, error);
     if (list.length)
         error = error_hint(error, "in scope: %s", text_string(&list));
-    if (point && !image_units(point->binary->image)) {
-        SCOPED(error) struct error *why = image_explain_no_dwarf(point->binary->image);
+    if (point && !point->has_function && !scope->watched) {
+        SCOPED(error) struct error *why = scope_explain_undescribed(scope);
         error = error_hint(error, "%s\narg0, arg1 and registers need no debug information",
                            why->message);
     }

@@ -53,6 +53,8 @@ bool scope_find_enumerator(struct scope *scope, const char *name, uint64_t *valu
 void scope_result(struct scope *scope, struct term *term);
 /* Says that there is no such name, and which there are. */
 RETURNS_NONNULL struct error *scope_explain_unknown(struct scope *scope, const char *name);
+/* Says why nothing is known of the variables at the scope's point. */
+RETURNS_NONNULL struct error *scope_explain_undescribed(const struct scope *scope);
 /* The run-time address of something in the scope's binary. */
 struct fragment scope_address(const struct scope *scope, struct binary *binary, uint64_t address);
 

@@ -79,14 +79,6 @@ void site_free(struct site *site)
     free(site);
 }
 
-bool sites_have(const struct plan *plan, unsigned probe, enum site_kind kind,
-                const struct binary *binary, uint64_t address)
-{
-    const uint64_t key[] = {probe, kind, binary->object->serial,
-                            image_frame_address(binary->image, address)};
-    return map_find(&plan->state->taken, KEY(key));
-}
-
 void sites_commit(struct plan *plan, struct site *site)
 {
     const uint64_t key[] = {site->probe, site->kind, site->object ? site->object->serial : 0,

@@ -318,9 +318,9 @@ static struct error *add_all(struct compiler *compiler, const struct expression 
     bool with_locals = !strcmp(name->text, "$vars");
     (with_locals ? scope_load_locals : scope_load_parameters)(scope);
     if (!scope->variables.count && !scope->result && scope->point && !scope->point->has_function)
-        return probe_mark(compiler->probe, name->at,
-                          error_context(image_explain_no_dwarf(scope->point->binary->image),
-                                        "%s needs debug information", name->text));
+        return probe_mark(
+            compiler->probe, name->at,
+            error_context(scope_explain_undescribed(scope), "cannot list %s", name->text));
     for (size_t i = 0; i < scope->variables.count; i++) {
         const struct variable *variable = &scope->variables.items[i];
         struct term term;

@@ -144,3 +144,11 @@ assert_libc_calls() {
     assert_json out 'stacks | map(.values) | all(.number == .["$retval"]),
         (map(.number) | sort == [range(1000)])'
 }
+
+@test "hundreds of returns in libc at once: the command is unharmed, and each call returns once" {
+    "$STACKTAP" count -f json -o out --stack none --max-probes 20000 'libc:[a-r]*' \
+        'libc:[a-r]*%return' -- ls -l "$PROBES_SOURCES" >listing 2>stderr
+    assert_equal "$(<listing)" "$(ls -l "$PROBES_SOURCES")"
+    assert_json out 'stacks | group_by(.probe | rtrimstr("%return")) | map(select(length == 2)) |
+        length > 20, all(.[0].count == .[1].count)'
+}
