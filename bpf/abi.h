@@ -369,7 +369,7 @@ struct settings {
     __s64 preempt_delta; /* from a CPU's run queue to its preempt count */
     __u64 max_hits;
     __u64 rate_interval; /* nanoseconds between stacks under --max-rate */
-    char comm[16];
+    __u64 comm[2];
 };
 
 /* Mapped into user space. */

@@ -44,7 +44,9 @@ static __always_inline void read_context(struct scratch *s, void *context, enum 
         s->context = BPF_CORE_READ(event, data, addr);
         bpf_probe_read_kernel(s->registers, PT_REGS_SLOTS * 8, BPF_CORE_READ(event, regs));
     } else {
-        bpf_probe_read_kernel(s->registers, PT_REGS_SLOTS * 8, context);
+#pragma unroll
+        for (int i = 0; i < PT_REGS_SLOTS; i++)
+            s->registers[i] = ((const volatile __u64 *)context)[i];
     }
 }
 
@@ -160,7 +162,7 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     }
     if (!interrupt) {
         s->head.tid = current_tid(task);
-        bpf_get_current_comm(s->head.key.comm, sizeof(s->head.key.comm));
+        copy_comm(s->head.key.comm, task);
     }
     if (site->flags & SITE_NEEDS_PID)
         s->head.key.pid = s->head.pid;
@@ -189,10 +191,7 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
     enum choice choice = CHOSEN;
     __u64 cgroup = 0;
     if (!interrupt) {
-        if (!process_is_selected(task, pid))
-            return;
-        cgroup = task_cgroup_id(task);
-        if ((choice = choose_cgroup(cgroup, 0)) == DROPPED)
+        if ((choice = choose_task(task, pid, &cgroup)) == DROPPED)
             return;
     } else if (((settings.by_process || settings.by_comm) && !settings.by_net) ||
                (settings.by_cgroup && !(site->flags & SITE_HAS_FLOW))) {

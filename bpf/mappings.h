@@ -126,12 +126,14 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
     for (int i = 0; i < CACHED_MAPPINGS; i++) {
         if (address - s->walk.cached[i].start < s->walk.cached[i].size) {
             s->walk.current = s->walk.cached[i];
+            s->walk.current_index = (__u64)i;
             return true;
         }
     }
     if (!find_mapping(s, address, VM_EXEC))
         return false;
-    struct mapping mapping = {s->found.start, s->found.end - s->found.start, 0, FRAME_ANONYMOUS};
+    struct mapping mapping = {s->found.start, s->found.end - s->found.start,
+                              .tag = FRAME_ANONYMOUS};
     if (s->found.key.inode) {
         struct file_key key = s->found.key;
         const __u32 *id = bpf_map_lookup_elem(&objects, &key);
@@ -142,7 +144,9 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
     } else if (mapping.start == uprobe_page(current_task())) {
         return false;
     }
-    s->walk.current = s->walk.cached[OPAQUE(s->walk.next_cached++) & (CACHED_MAPPINGS - 1)] =
-        mapping;
+    mapping.to_frame = mapping.tag - mapping.bias;
+    __u64 index = OPAQUE(s->walk.next_cached++) & (CACHED_MAPPINGS - 1);
+    s->walk.current = s->walk.cached[index] = mapping;
+    s->walk.current_index = index;
     return true;
 }

@@ -41,24 +41,29 @@ static __always_inline bool in_interrupt(struct task_struct *task, __u32 site_fl
     return (count & SERVING_SOFTIRQ) || HARDIRQ_COUNT(count) > own;
 }
 
+/* The kernel pads a comm with zeros. */
+static __always_inline void copy_comm(void *to, struct task_struct *task)
+{
+    const __u64 *comm = __builtin_assume_aligned(task->comm, 8);
+    ((__u64 *)to)[0] = comm[0];
+    ((__u64 *)to)[1] = comm[1];
+}
+
 static __always_inline bool has_wanted_comm(struct task_struct *task)
 {
-    __u64 comm[2] = {};
-    bpf_probe_read_kernel_str(comm, sizeof(comm), task->comm);
-    const volatile __u64 *wanted = (const volatile __u64 *)settings.comm;
-    return comm[0] == wanted[0] && comm[1] == wanted[1];
+    __u64 comm[2];
+    copy_comm(comm, task);
+    return comm[0] == settings.comm[0] && comm[1] == settings.comm[1];
 }
 
 static __always_inline bool process_is_selected(struct task_struct *task, __u32 pid)
 {
     if ((__u32)task->tgid == settings.tracer_pid)
         return false;
-    if (settings.by_process || settings.has_exclusions) {
-        const __u32 *verdict = entry_of(&processes, pid);
-        if (verdict ? *verdict != PROCESS_SELECTED : settings.by_process)
-            return false;
-    }
-    return !settings.by_comm || has_wanted_comm(task) || has_wanted_comm(task->group_leader);
+    if (!settings.by_process && !settings.has_exclusions)
+        return true;
+    const __u32 *verdict = entry_of(&processes, pid);
+    return verdict ? *verdict == PROCESS_SELECTED : !settings.by_process;
 }
 
 static __always_inline struct cgroup *task_cgroup(struct task_struct *task)
@@ -119,6 +124,27 @@ static __always_inline enum choice choose_cgroup(__u64 id, __u64 address)
     if (!settings.by_cgroup || verdict == CGROUP_SELECTED)
         return CHOSEN;
     return verdict == CGROUP_REJECTED ? DROPPED : UNDECIDED;
+}
+
+static __always_inline enum choice choose_task(struct task_struct *task, __u32 pid, __u64 *cgroup)
+{
+    struct chosen *last = entry_of(&last_chosen, 0);
+    if (!last ||
+        (settings.by_comm && !has_wanted_comm(task) && !has_wanted_comm(task->group_leader)))
+        return DROPPED;
+    __u64 process_and_tick = bpf_jiffies64() << 32 | (__u32)task->tgid;
+    __u64 cgroups_of_task = (__u64)task->cgroups;
+    /* Read before the test, in case another hit comes between and changes it. */
+    *cgroup = *(volatile __u64 *)&last->cgroup;
+    if (last->process_and_tick == process_and_tick && last->cgroups == cgroups_of_task)
+        return CHOSEN;
+    if (!process_is_selected(task, pid))
+        return DROPPED;
+    *cgroup = task_cgroup_id(task);
+    enum choice choice = choose_cgroup(*cgroup, 0);
+    if (choice == CHOSEN)
+        *last = (struct chosen){process_and_tick, cgroups_of_task, *cgroup};
+    return choice;
 }
 
 /* An interrupt works for the cgroup of its socket, or else for the owner of its namespace. */

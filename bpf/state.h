@@ -3,7 +3,10 @@
  *
  * Every step of any size is a global function that takes the scratch area and keeps its state
  * there. The verifier checks such a function once, whatever calls it and however often, which keeps
- * the programs quick to load and within the limits of every kernel. Linux 6.1 does not let such a
+ * the programs quick to load and within the limits of every kernel. But where the kernel guards
+ * against speculation each return costs tens of nanoseconds, so the common hit makes few calls.
+ *
+ * Linux 6.1 does not let such a
  * function pass the scratch area to a map as a key or a value.
  */
 #pragma once
@@ -52,13 +55,15 @@
 
 #define RECORD_WORDS 8192
 #define WINDOW_SIZE 8192
-#define CACHED_MAPPINGS 8
+#define CACHED_MAPPINGS 16
+#define MAPPING_HINTS 1024
 #define COPY_RANGES 3
 
 struct mapping {
     __u64 start, size;
-    __u64 bias; /* address minus file offset */
-    __u64 tag;  /* the object's id as a frame has it, or FRAME_ANONYMOUS */
+    __u64 bias;     /* address minus file offset */
+    __u64 tag;      /* the object's id as a frame has it, or FRAME_ANONYMOUS */
+    __u64 to_frame; /* what to add to an address to get its frame */
 };
 
 struct scratch {
@@ -89,9 +94,10 @@ struct scratch {
         __u64 frames, top;
         __u64 window_start, window_size;
         __u64 value; /* the result of the last step that has one */
-        __u64 next_cached;
+        __u64 next_cached, current_index;
         struct mapping current, cached[CACHED_MAPPINGS];
         __u64 cached_for[3];
+        __u8 hints[MAPPING_HINTS]; /* by page: which cached mapping was last found there */
     } walk;
 
     struct {
@@ -113,10 +119,15 @@ struct scratch {
         __u64 hash, at, entry, differs;
     } tally;
 
-    __u8 window[WINDOW_SIZE + 8];
+    __u64 window[WINDOW_SIZE / 8];
     struct hit_head head;
     /* The slack lets the verifier see that a masked index and what follows it stay inside. */
     __u64 words[RECORD_WORDS + MAX_KERNEL_FRAMES];
+};
+
+/* Spares a run of hits from one process the look-ups that chose it, until the next tick. */
+struct chosen {
+    __u64 process_and_tick, cgroups, cgroup;
 };
 
 struct cached_rule {
@@ -147,6 +158,7 @@ MAP(filter, ARRAY, __u32, struct sock_filter, MAX_FILTER_LENGTH, 0);
 MAP(zeros, ARRAY, __u32, __u8[MAX_VALUES_SIZE], 1, 0);
 
 MAP(processes, HASH, __u32, __u32, 1, BPF_F_NO_PREALLOC);
+MAP(last_chosen, PERCPU_ARRAY, __u32, struct chosen, 1, 0);
 MAP(busy_processes, LRU_HASH, __u32, __u32, 1, 0);
 MAP(cgroups, HASH, __u64, __u32, 16384, BPF_F_NO_PREALLOC);
 MAP(netns_owners, HASH, __u32, __u64, 4096, BPF_F_NO_PREALLOC);

@@ -10,8 +10,10 @@
 #include "mappings.h"
 #include "threads.h"
 
-#define RUN_LENGTH 24
+#define RUN_LENGTH 16
+#define RUNS_AT_ONCE 5
 #define WALKING 0
+#define STUCK (-1)
 
 #define FRAME_POINTER_RULE                                                                 \
     (RULE_PLAIN | RULE_GUESSED | FP_AT_CFA << RULE_FP_SHIFT | BASE_FP << RULE_BASE_SHIFT | \
@@ -99,7 +101,7 @@ GLOBAL move_window(struct scratch *s, __u64 address)
 static __always_inline bool window_word(const struct scratch *s, __u64 address, __u64 *word)
 {
     __u64 offset = address - s->walk.window_start;
-    *word = *(const __u64 *)&s->window[OPAQUE(offset) & (WINDOW_SIZE - 8)];
+    *word = s->window[OPAQUE(offset) / 8 & (WINDOW_SIZE / 8 - 1)];
     return offset < s->walk.window_size && !(offset & 7);
 }
 
@@ -112,6 +114,17 @@ static __always_inline bool stack_word(struct scratch *s, __u64 address, __u64 *
 static __always_inline void add_word(struct scratch *s, __u64 word)
 {
     s->words[OPAQUE(s->word_count++) & (RECORD_WORDS - 1)] = word;
+}
+
+static __always_inline void note_bias(struct scratch *s)
+{
+    if (!settings.counting)
+        add_word(s, FRAME_BIAS | (s->walk.current.bias & FRAME_PAYLOAD));
+}
+
+static __always_inline __u8 *hint_for(struct scratch *s, __u64 address)
+{
+    return &s->walk.hints[OPAQUE(address >> 12 ^ address >> 22) & (MAPPING_HINTS - 1)];
 }
 
 static __always_inline bool base_of(struct scratch *s, __u64 rule, bool innermost, __u64 *base)
@@ -196,17 +209,19 @@ GLOBAL apply_rule(struct scratch *s, __u64 rule)
 }
 
 /* Returns WALKING, or how the walk ended. */
-static __always_inline int one_frame(struct scratch *s)
+GLOBAL one_frame(struct scratch *s)
 {
+    if (!s)
+        return USER_COPIED;
     __u64 pc = s->walk.pc, flags = s->walk.flags, place = pc - !(flags & FRAME_EXACT);
     const struct mapping *mapping = &s->walk.current;
     if (place - mapping->start >= mapping->size) {
         if (!enter_mapping(s, place))
             return USER_COPIED;
-        if (!settings.counting)
-            add_word(s, FRAME_BIAS | (mapping->bias & FRAME_PAYLOAD));
+        *hint_for(s, place) = (__u8)s->walk.current_index;
+        note_bias(s);
     }
-    if (s->walk.frames >= settings.max_stack || s->word_count >= RECORD_WORDS - 4 * RUN_LENGTH)
+    if (s->walk.frames >= settings.max_stack)
         return USER_MAX_STACK;
     __u64 rule = FRAME_POINTER_RULE;
 #ifdef SLOT_LINK
@@ -226,56 +241,97 @@ static __always_inline int one_frame(struct scratch *s)
     return apply_rule(s, rule) ? WALKING : USER_COPIED;
 }
 
-/* Takes frames while they are in one mapping, in the cache and in the window, and their rules are
- * plain offsets from sp or fp. */
-static __always_inline void run_of_frames(struct scratch *s, struct cached_rule *cache)
+/* Makes the mapping of an address current, if a hint leads to it among those cached. */
+static __always_inline bool follow_hint(struct scratch *s, __u64 address)
 {
-    const __u64 fixed_bits = 7 | RULE_INTERRUPTED | FP_AT_FP << RULE_FP_SHIFT | RULE_LINK |
-                             RULE_GUESSED | BASE_FP << RULE_BASE_SHIFT;
-    __u64 pc = s->walk.pc, sp = s->walk.sp, taken = 0, room = settings.max_stack - s->walk.frames;
+    const struct mapping *mapping =
+        &s->walk.cached[OPAQUE(*hint_for(s, address)) & (CACHED_MAPPINGS - 1)];
+    if (address - mapping->start >= mapping->size)
+        return false;
+    s->walk.current = *mapping;
+    note_bias(s);
+    return true;
+}
+
+/* Takes frames while they are in the current mapping, their rules are cached and are plain offsets
+ * from sp or fp, and their words are in the window. This is where a hit spends its time, so it
+ * keeps to registers and stores nothing that it reads back. Gives the rule that stopped it, if
+ * cached. */
+static __always_inline __u64 run_of_frames(struct scratch *s, struct cached_rule *cache)
+{
+    const __u64 fixed_bits = 7 | RULE_INTERRUPTED | FP_AT_FP << RULE_FP_SHIFT | RULE_GUESSED |
+                             RULE_LINK | BASE_FP << RULE_BASE_SHIFT;
+    const struct mapping *mapping = &s->walk.current;
     __u64 *out = &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
-    const __u64 to_frame = s->walk.current.tag - s->walk.current.bias;
-    for (; taken < RUN_LENGTH && taken < room; taken++) {
-        if (pc - 1 - s->walk.current.start >= s->walk.current.size)
+    __u64 exact = s->walk.flags / FRAME_EXACT & 1, place = s->walk.pc - 1 + exact, sp = s->walk.sp;
+    __u64 taken = 0, rule = RULE_MISS;
+    for (; taken < RUN_LENGTH && place - mapping->start < mapping->size; taken++) {
+        __u64 key = place + mapping->to_frame, caller, fp;
+        const volatile struct cached_rule *entry = cache_entry(cache, key);
+        __u64 found = entry->rule;
+        if ((entry->check ^ found) != key)
             break;
-        __u64 frame = pc + to_frame, caller, fp;
-        const volatile struct cached_rule *entry = cache_entry(cache, frame - 1);
-        __u64 rule = entry->rule;
-        if ((entry->check ^ rule) != frame - 1 ||
-            (rule & fixed_bits) != (RULE_PLAIN | BASE_FP << RULE_BASE_SHIFT))
+        if ((found & fixed_bits) != (RULE_PLAIN | BASE_FP << RULE_BASE_SHIFT)) {
+            rule = found;
             break;
-        __u64 cfa = (rule & 1 << RULE_BASE_SHIFT ? sp : s->walk.fp) + (__u64)RULE_CFA(rule);
+        }
+        __u64 cfa = (found & 1 << RULE_BASE_SHIFT ? sp : s->walk.fp) + (__u64)RULE_CFA(found);
         if (cfa + (__u64)CALLER_SP <= sp ||
-            !window_word(s, cfa + (__u64)RULE_RETURN_AT(rule), &caller))
+            !window_word(s, cfa + (__u64)RULE_RETURN_AT(found), &caller))
             break;
-        if (rule & FP_AT_CFA << RULE_FP_SHIFT) {
-            if (!window_word(s, cfa + (__u64)RULE_FP_AT(rule), &fp))
+        if (found & FP_AT_CFA << RULE_FP_SHIFT) {
+            if (!window_word(s, cfa + (__u64)RULE_FP_AT(found), &fp))
                 break;
             s->walk.fp = fp;
         }
-        out[taken] = frame;
-        pc = caller & RETURN_ADDRESS_MASK;
+        out[taken] = key + 1;
+        place = (caller & RETURN_ADDRESS_MASK) - 1;
         sp = cfa + (__u64)CALLER_SP;
     }
-    s->walk.pc = pc;
-    s->walk.sp = sp;
-    s->walk.frames += taken;
-    s->word_count += taken;
+    taken = OPAQUE(taken);
+    if (taken) {
+        out[0] = (out[0] - exact) | s->walk.flags;
+        s->walk.flags = 0;
+        s->walk.pc = place + 1;
+        s->walk.sp = sp;
+        s->walk.frames += taken;
+        s->word_count += taken;
+    }
+    return rule;
 }
 
-GLOBAL walk_on(struct scratch *s)
+/* A few runs, as long as no frame needs more. Returns WALKING, STUCK, or how the walk ended. */
+GLOBAL some_runs(struct scratch *s)
 {
     struct cached_rule *cache = entry_of(&rule_cache, 0);
     if (!s || !cache)
-        return 1;
-    int end = one_frame(s);
-    if (end != WALKING) {
-        s->head.key.user = (__u8)end;
-        return 1;
+        return STUCK;
+    if (s->word_count >= RECORD_WORDS - 2 * RUNS_AT_ONCE * RUN_LENGTH)
+        return USER_MAX_STACK;
+    for (int run = 0; run < RUNS_AT_ONCE; run++) {
+        __u64 before = s->walk.frames, place = s->walk.pc - !(s->walk.flags & FRAME_EXACT);
+        if (before + RUN_LENGTH >= settings.max_stack ||
+            (place - s->walk.current.start >= s->walk.current.size && !follow_hint(s, place)))
+            return STUCK;
+        if (RULE_KIND(run_of_frames(s, cache)) == RULE_END) {
+            add_word(s, (s->walk.pc + s->walk.current.to_frame) | s->walk.flags);
+            return USER_COMPLETE;
+        }
+        if (s->walk.frames == before)
+            return STUCK;
     }
-    if (!s->walk.flags)
-        run_of_frames(s, cache);
-    return 0;
+    return WALKING;
+}
+
+static __always_inline int walk_on(struct scratch *s)
+{
+    int end = some_runs(s);
+    if (end == STUCK)
+        end = one_frame(s);
+    if (end == WALKING)
+        return 0;
+    s->head.key.user = (__u8)end;
+    return 1;
 }
 LOOPED(walk_on)
 
@@ -289,5 +345,6 @@ static __always_inline void walk_user_stack(struct scratch *s, struct task_struc
     s->walk.flags = FRAME_EXACT;
     s->walk.top = stack_top(task, s->walk.sp);
     s->walk.frames = s->walk.window_size = s->walk.current.size = 0;
+    move_window(s, s->walk.sp);
     LOOP(walk_on, s, MAX_STACK + 1);
 }
