@@ -45,6 +45,7 @@ struct instruction {
     bool system_call;
     bool padding;     /* does nothing, like a nop or a landing pad */
     bool unprobeable; /* the kernel will not put a breakpoint on it */
+    bool emulated;    /* under a breakpoint, the kernel need not step over it */
     bool table_step;  /* computes an address as a switch statement's jump does */
 };
 

@@ -133,6 +133,7 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     note_transfer(word, out);
     note_arithmetic(word, out);
     out->system_call = word == 0xd4000001;
+    out->emulated = out->flow != FLOW_NEXT;
     out->padding = word == 0xd503201f || word == BTI_C;
     /* Exceptions, and exclusive loads and stores, which a trap between them would fail for ever. */
     out->unprobeable |= word >> 24 == 0xd4 || (word & 0x3f800000) == 0x08000000;

@@ -143,6 +143,10 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
                        instruction->mnemonic == ZYDIS_MNEMONIC_HLT ||
                        (instruction->mnemonic != ZYDIS_MNEMONIC_NOP &&
                         (code.data[0] == 0x2e || code.data[0] == 0x3e)),
+        .emulated = direct ||
+                    (instruction->mnemonic == ZYDIS_MNEMONIC_PUSH &&
+                     first->type == ZYDIS_OPERAND_TYPE_REGISTER) ||
+                    (instruction->mnemonic == ZYDIS_MNEMONIC_NOP && instruction->length == 1),
         .table_step = instruction->mnemonic == ZYDIS_MNEMONIC_ADD &&
                       first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
                       second->type == ZYDIS_OPERAND_TYPE_REGISTER,

@@ -30,7 +30,7 @@
 struct account {
     struct probe_counters last;
     double balance, charge, program_cost;
-    double fixed_trap; /* 0 for a probe with user sites, whose trap is measured */
+    double trap; /* 0 until that of a user probe has been measured */
     uint64_t paused_at, paused_for;
     bool throttled;
 };
@@ -40,8 +40,8 @@ struct worker {
 };
 
 struct budget {
-    double share, trap;
-    bool measured;
+    double share;
+    double traps[TRAP_KINDS];
     const struct plan *plan;
     struct site_table *table;
     struct attachments *attachments;
@@ -49,7 +49,7 @@ struct budget {
     struct throttled_probe *shares;
     struct map workers; /* by pid; 0 is for interrupts */
     uint64_t start, reviewed, wait;
-    struct group own_probe;
+    struct group own_probes[TRAP_KINDS];
 };
 
 /* What interrupts have used, from the first line of /proc/stat. */
@@ -90,7 +90,6 @@ struct budget *budget_new(double share, const struct plan *plan, struct site_tab
 {
     struct budget *budget = NEW(struct budget);
     *budget = (struct budget){share,
-                              USUAL_TRAP,
                               .plan = plan,
                               .table = table,
                               .attachments = attachments,
@@ -106,7 +105,7 @@ struct budget *budget_new(double share, const struct plan *plan, struct site_tab
     VEC_EACH(site, &plan->sites) {
         enum site_kind kind = (*site)->kind;
         if (kind != SITE_UPROBE && kind != SITE_URETPROBE)
-            budget->accounts[(*site)->probe].fixed_trap =
+            budget->accounts[(*site)->probe].trap =
                 kind == SITE_PROFILE || kind == SITE_WATCH ? TIMER_TRAP : KERNEL_TRAP;
     }
     return budget;
@@ -116,7 +115,8 @@ void budget_free(struct budget *budget)
 {
     if (!budget)
         return;
-    group_free(&budget->own_probe);
+    for (size_t i = 0; i < TRAP_KINDS; i++)
+        group_free(&budget->own_probes[i]);
     map_clear(&budget->workers, free);
     free(budget->accounts);
     free(budget->shares);
@@ -158,22 +158,30 @@ static double work_done(struct budget *budget, uint64_t now, bool any_paused)
     return (double)tally.work;
 }
 
+static double user_trap(struct budget *budget, uint32_t probe)
+{
+    enum trap_kind kind = trap_kind_of(&budget->plan->sites, probe);
+    if (!budget->traps[kind])
+        budget->traps[kind] =
+            measure_trap_cost(kind, budget->table, (uint32_t)budget->plan->names.count,
+                              &budget->own_probes[kind])
+                ?: USUAL_TRAP;
+    notice(NOTICE_DETAIL, "a trap of %s costs %.2f microseconds", budget->plan->names.items[probe],
+           budget->traps[kind] / 1000);
+    return budget->traps[kind];
+}
+
 static void charge(struct budget *budget, uint32_t probe)
 {
     struct account *account = &budget->accounts[probe];
     struct probe_counters now = {0};
     programs_add_counters(budget->table->programs, probe, &now);
-    if (!account->fixed_trap && !budget->measured && now.fired > FIRINGS_BEFORE_MEASURING) {
-        budget->measured = true;
-        budget->trap = measure_trap_cost(budget->table, (uint32_t)budget->plan->names.count,
-                                         &budget->own_probe)
-                           ?: USUAL_TRAP;
-        notice(NOTICE_DETAIL, "a trap costs %.2f microseconds here", budget->trap / 1000);
-    }
+    if (!account->trap && now.fired > FIRINGS_BEFORE_MEASURING)
+        account->trap = user_trap(budget, probe);
     if (now.timed)
         account->program_cost = (double)now.timed_ns / (double)now.timed;
     account->charge = (double)(now.fired - account->last.fired) *
-                      ((account->fixed_trap ?: budget->trap) + account->program_cost);
+                      ((account->trap ?: USUAL_TRAP) + account->program_cost);
     account->last = now;
 }
 
@@ -224,7 +232,7 @@ uint64_t budget_review(struct budget *budget)
                                                                : 0;
     double income = SPENDABLE * budget->share * fmax(work - spent, LEAST_WORK * elapsed);
     budget->reviewed = now;
-    /* The trap that was measured is the dearest kind, but probes cannot have cost more than all the
+    /* A probe is charged for its dearest trap, but probes cannot have cost more than all the
      * work. That is not known for a new process, and lags by a tick for a running one. */
     double most = work && elapsed > LONGEST_TICK ? work + LONGEST_TICK : fmax(work, elapsed);
     double scale = spent ? fmin(1, most / spent) : 1;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "capture/features.h"
+#include "capture/trap_cost.h"
 
 #define DEFAULT_BUFFER ((uint64_t)8 << 20)
 #define LARGEST_ARENA ((uint64_t)256 << 20)
@@ -99,8 +100,8 @@ static struct error *add_site(const struct site *site, struct program_needs *nee
 struct error *needs_decide(const struct request *request, const struct targets *targets,
                            const struct plan *plan, struct program_needs *needs)
 {
-    /* One more probe and site are the budget's, to measure a trap. */
-    *needs = (struct program_needs){.sites = (uint32_t)plan->sites.count + 1,
+    /* One more probe and its sites are the budget's, to measure traps. */
+    *needs = (struct program_needs){.sites = (uint32_t)plan->sites.count + TRAP_KINDS,
                                     .probes = (uint32_t)plan->names.count + 1};
     struct settings *settings = &needs->settings;
     decide_settings(request, targets, settings);
