@@ -64,7 +64,7 @@ load ../calls
 
 @test "firings that the kernel could not hand over are reported as missed" {
     # With many return probes, 256 calls of each can be waiting at once.
-    "$STACKTAP" count 'hrtimer_nanosleep%return' 'vfs_*link*%return' --budget off --stack none -f json -o out -- "$CALLS" -t 400 -z 3 1
+    "$STACKTAP" count 'hrtimer_nanosleep%return' 'vfs_*xattr*%return' --budget off --stack none -f json -o out -- "$CALLS" -t 400 -z 3 1
     assert_accounted out
     assert_json out 'summary | .missed > 0, .hits + .missed == 400'
 }

@@ -146,6 +146,8 @@ load ../calls
     assert_contains "$output" "no process $!"
     run -1 setpriv --bounding-set -all --inh-caps -all "$STACKTAP" trace libc:malloc -- true
     assert_contains "$output" CAP_BPF
+    STACKTAP_FEATURES=-kprobes run -1 "$STACKTAP" trace vfs_read -- true
+    assert_contains "$output" kprobes
     run -2 "$STACKTAP" trace libc:malloc -p 1 -- true
     run -2 "$STACKTAP" trace libc:malloc --stak user -- true
     assert_contains "$output" --stack
