@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What the tests of probes share. Load it after helpers.
-PROBES=$FIXTURES/probes
+export PROBES=$FIXTURES/probes
 PROBES_SOURCES=$CHECKOUT/tests/fixtures/probes
 
 # line_of FILE WORD: the number of the fixture's line that has the word in a comment.

@@ -58,10 +58,23 @@ static char *describe_unary(const struct op *op, const char *top)
     return xformat("%s%s", op->code == OP_NOT ? "!" : "", top);
 }
 
-void fragment_describe(const struct fragment *fragment, struct text *out)
+static void describe_binary(const struct op *op, struct strings *stack)
 {
     static const char *const signs[] = {"+",  "-",  "*",  "/", "&",  "|", "^",
                                         "<<", ">>", "==", "<", "&&", "||"};
+    char **left = &stack->items[stack->count - 2];
+    SCOPED(heap) char *first = left[0], *second = left[1];
+    if (op->code == OP_SWAP) {
+        left[0] = TAKE(second);
+        left[1] = TAKE(first);
+        return;
+    }
+    *left = xformat("(%.200s%s%.200s)", first, signs[op->code - OP_ADD], second);
+    stack->count--;
+}
+
+void fragment_describe(const struct fragment *fragment, struct text *out)
+{
     SCOPED(strings) struct strings stack = {0};
     for (unsigned i = 0; i < fragment->count && i < MAX_FRAGMENT; i++) {
         const struct op *op = &fragment->ops[i];
@@ -70,18 +83,10 @@ void fragment_describe(const struct fragment *fragment, struct text *out)
         } else if (op->code <= OP_NET) {
             VEC_PUSH(&stack, describe_leaf(op));
         } else if (op->code <= OP_BUCKET && stack.count) {
-            SCOPED(heap) char *top = stack.items[--stack.count];
-            VEC_PUSH(&stack, describe_unary(op, top));
+            SCOPED(heap) char *top = *VEC_LAST(&stack);
+            *VEC_LAST(&stack) = describe_unary(op, top);
         } else if (op->code <= OP_SWAP && stack.count >= 2) {
-            SCOPED(heap) char *right = stack.items[--stack.count];
-            SCOPED(heap) char *left = stack.items[--stack.count];
-            if (op->code == OP_SWAP) {
-                VEC_PUSH(&stack, TAKE(right));
-                VEC_PUSH(&stack, TAKE(left));
-            } else {
-                VEC_PUSH(&stack,
-                         xformat("(%.200s%s%.200s)", left, signs[op->code - OP_ADD], right));
-            }
+            describe_binary(op, &stack);
         } else if (stack.count) {
             free(stack.items[--stack.count]);
         }

@@ -222,6 +222,7 @@ struct walk {
     int tag;
     bool in_c; /* where a structure holds no definition */
     struct dies *found;
+    const struct binary *user; /* NULL for the kernel */
 };
 
 /* The DIE of a template's instance has its arguments in its name. */
@@ -243,6 +244,11 @@ static void walk_functions(const struct walk *walk, Dwarf_Die *parent, unsigned 
         int tag = dwarf_tag(&child);
         bool is_body =
             (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) && has_code(&child);
+        uint64_t entry;
+        /* What is inlined in a function that the linker dropped may seem to lie in another. */
+        if (is_body && tag == DW_TAG_subprogram && walk->user &&
+            !(die_entry(&child, &entry) && binary_has_code(walk->user, entry)))
+            continue;
         if (is_body && has_name(walk, &child))
             VEC_PUSH(walk->found, child);
         bool may_hold = is_body || tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
@@ -258,7 +264,10 @@ void dies_of_function(struct binary *binary, const char *name, struct dies *foun
     if (!units || !*name)
         return;
     SCOPED(sieve) struct sieve sieve = {.name = name};
-    struct walk walk = {.name = name, .length = strlen(name), .found = found};
+    struct walk walk = {.name = name,
+                        .length = strlen(name),
+                        .found = found,
+                        .user = binary->kernel ? NULL : binary};
     sieve_start(&sieve, binary);
     for (size_t i = 0; i < units_count(units); i++) {
         Dwarf_Die *root = unit_root(units_get(units, i));

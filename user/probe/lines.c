@@ -129,9 +129,9 @@ void lines_available(struct binary *binary, const struct source_range *range, st
 struct error *lines_range_of(struct binary *binary, const struct probe *probe,
                              struct point *function, struct source_range *range)
 {
+    *range = (struct source_range){.file = probe->file, .first = 1, .last = UINT_MAX};
     if (!image_units(binary->image))
         return error_context(image_explain_no_dwarf(binary->image), "lines need debug information");
-    *range = (struct source_range){.file = probe->file, .first = 1, .last = UINT_MAX};
     unsigned base = 0;
     if (function) {
         if (!point_find_function(function) ||

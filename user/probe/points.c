@@ -115,7 +115,9 @@ static bool is_candidate(const struct search *search, const struct symbol *symbo
 {
     if (symbol->kind == SYMBOL_PLT)
         return ends_with(search->probe->function, "@plt");
-    if (symbol->kind == SYMBOL_DATA)
+    /* A breakpoint in a table of constants would change what the program computes. */
+    if (symbol->kind == SYMBOL_DATA ||
+        (symbol->untyped && search->matcher.glob && !search->binary->kernel))
         return false;
     /* The padding before a kernel function never runs. */
     return !search->binary->kernel ||

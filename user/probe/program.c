@@ -256,7 +256,7 @@ struct error *program_compile(const struct probe *probe, struct scope *scope, st
     VEC_EACH(field, &compiler.layout->fields)
         if (field->format == FIELD_SYMBOL && field->user)
             site->entry.flags |= SITE_NEEDS_PID;
-    if (compiler.has_entry) {
+    if (link && compiler.has_entry) {
         link_halves(&compiler, link);
         link->entry->entry.flags |= SITE_SILENT;
         TRY(install(&compiler, &compiler.on_entry, link->entry));

@@ -14,11 +14,7 @@
 
 struct scope scope_of_kernel(struct plan_state *state)
 {
-    return (struct scope){.state = state,
-                          .types = state->types,
-                          .arch = arch_host(),
-                          .has_parameters = true,
-                          .has_locals = true};
+    return (struct scope){.state = state, .types = state->types, .arch = arch_host()};
 }
 
 struct scope scope_of_point(struct plan_state *state, struct point *point)
@@ -152,7 +148,7 @@ static void load_dwarf_parameters(struct scope *scope)
 
 void scope_load_parameters(struct scope *scope)
 {
-    if (scope->has_parameters)
+    if (scope->has_parameters || !scope->point)
         return;
     scope->has_parameters = true;
     if (!scope_load_from_btf(scope) && point_find_function(scope->point))
@@ -190,7 +186,7 @@ static void add_block(struct scope *scope, Dwarf_Die *block, unsigned depth)
 void scope_load_locals(struct scope *scope)
 {
     scope_load_parameters(scope);
-    if (scope->has_locals)
+    if (scope->has_locals || !scope->point)
         return;
     scope->has_locals = true;
     if (!scope->returns && point_find_function(scope->point))

@@ -124,6 +124,8 @@ static struct error *add_point(struct plan *plan, unsigned index, struct point *
     if (point->binary->kernel && !point->symbol)
         return error_new("no kernel function holds 0x%jx", (uintmax_t)point->address);
     if (!point->binary->kernel) {
+        if (!point->entry)
+            TRY(code_check_boundary(point->binary, point->address));
         uint64_t address = code_first_probeable(point->binary, point->address);
         if (!address || (address != point->address && probe->has_offset))
             return error_new("the kernel cannot probe the instruction at 0x%jx in %s safely",

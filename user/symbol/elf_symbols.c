@@ -58,6 +58,7 @@ static void add_table(struct symbols *symbols, struct elf_file *file, uint32_t t
                                 .name = entry.name,
                                 .file = entry.binding == STB_LOCAL ? source : NULL,
                                 .global = entry.binding != STB_LOCAL,
+                                .untyped = entry.type == STT_NOTYPE,
                                 .old_version = entry.old_version};
         if (entry.type == STT_FILE)
             source = *entry.name ? entry.name : NULL;

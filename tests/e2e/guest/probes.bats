@@ -56,9 +56,9 @@ setup_file() {
 }
 
 @test "a glob goes on without the functions that the kernel refuses" {
-    traced 'do_int[3]*' '*sys_getppid' -- "$PROBES/values-gcc"
+    traced 'exc_int[3]' '*sys_getppid' -- "$PROBES/values-gcc"
     assert_json out 'stacks | any(.probe | endswith("sys_getppid"))'
-    assert_contains "$(<stderr)" do_int3
+    assert_contains "$(<stderr)" exc_int3
 }
 
 @test "--net keeps the matches that have a socket or packet, and refuses what cannot apply" {

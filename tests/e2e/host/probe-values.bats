@@ -70,11 +70,11 @@ check_values() {
         'n & 1' '(n & 3) == 2' 'n > -2 && n < 3' 'n < -3 || n > 3' '!(n > 0 || n == -5)'
         'n > 5000000000' 'n > -5000000000' 'n >= -2147483648' 'n != 4294967295' '-n > 3'
         'n > 0 && (n == 2 || n == 4) || n == -1')
-    local probes=() i n expected
+    local texts=() i n expected
     for i in "${!conditions[@]}"; do
-        probes+=("c$i=step n if ${conditions[i]}")
+        texts+=("c$i=step n if ${conditions[i]}")
     done
-    traced -x "$PROBES/values-gcc" "${probes[@]}" -- "$PROBES/values-gcc" steps
+    traced -x "$PROBES/values-gcc" "${texts[@]}" -- "$PROBES/values-gcc" steps
     for i in "${!conditions[@]}"; do
         expected=
         for n in {-5..5}; do

@@ -134,6 +134,12 @@ setup() {
     refused 1 ./both.so:both@THREE_3
 }
 
+@test "a glob leaves alone a bare label, which may be data among the code" {
+    echo 'void k_code(void) {} __asm__(".text; k_table: .long 1, 2"); int main(void) {}' |
+        gcc -xc -o labels -
+    assert_equal "$(sites './labels:k_*')" k_code+0x0
+}
+
 @test "MiniDebugInfo has local names to probe" {
     objcopy --only-keep-debug calls mini
     strip --strip-debug mini
