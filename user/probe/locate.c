@@ -136,7 +136,8 @@ static struct error *find_kernel_binaries(struct plan_state *state, const struct
     VEC_EACH(section, &state->modules) {
         SCOPED(heap)
         char *name = xstrndup((*section)->path + 1, strcspn((*section)->path + 1, "]"));
-        bool is_code = strstr((*section)->section, ".text");
+        /* With hidden addresses, one object with no section has all of a module's names. */
+        bool is_code = !*(*section)->section || strstr((*section)->section, ".text");
         if (is_code == (probe->kind == PLACE_WATCH) ||
             glob_matches_any(".init* .exit*", (*section)->section))
             continue;

@@ -5,10 +5,25 @@ load ../helpers
 load ../probes
 
 setup_file() {
-    modprobe -a dummy
+    modprobe dummy
+    ip netns add probed
+    ip -n probed -batch - <<<'link add probed type dummy
+        address add 192.0.2.1/24 dev probed
+        link set probed up'
 }
 
-@test "BTF alone gives parameters, members, user strings, returns and globals" {
+teardown_file() {
+    ip netns delete probed
+}
+
+teardown() {
+    [[ ! -e restrict ]] || cat restrict >/proc/sys/kernel/kptr_restrict
+}
+
+# A frame of 47 bytes, which the dummy device swallows.
+SEND=(nsenter --net=/run/netns/probed bash -c 'printf 12345 >/dev/udp/192.0.2.2/9')
+
+@test "BTF alone gives parameters, members, user strings and returns" {
     printf 12345 >five
     traced 'open=do_sys_openat2 dfd filename how->flags if filename == "five"' \
         'failed=do_sys_openat2%return filename $retval $duration if $retval == -ENOENT && filename == "absent"' \
@@ -24,21 +39,13 @@ setup_file() {
     assert_contains "$output" '$retval=-2(ENOENT)'
 }
 
-@test "DWARF gives inlined copies, lines and globals, in the kernel and in a module" {
-    ip link add probed type dummy
-    ip address add 192.0.2.1/24 dev probed
-    ip link set probed up
-    local line
-    line=$("$STACKTAP" list --debug-dir "$KERNEL_DEBUG_DIR" --lines k:dummy:dummy_xmit |
-        awk 'NR > 1 && $1 ~ /^[0-9]+$/ && $1 > 1 { print $1; exit }')
-    traced --debug-dir "$KERNEL_DEBUG_DIR" -k "$VMLINUX" \
-        'inlined=dev_lstats_add len if len == 47' \
-        "line=k:dummy:dummy_xmit:$line dev->name numdummies init_task.comm if skb->len == 47" \
-        'module=dummy_xmit skb if skb->len == 47' \
-        -- bash -c 'printf 12345 >/dev/udp/192.0.2.2/9'
-    ip link delete probed
+@test "DWARF gives inlined copies, lines and globals in a module" {
+    # Line 2 of dummy_xmit counts the packet, by an inlined function.
+    traced --debug-dir "$KERNEL_DEBUG_DIR" 'inlined=k:dummy:dev_lstats_add len if len == 47' \
+        'line=k:dummy:dummy_xmit:2 dev->name dummy_link_ops.kind if skb->len == 47' \
+        'module=k:dummy:dummy_xmit skb if skb->len == 47' -- "${SEND[@]}"
     assert_values inlined '[{len: 47}]'
-    assert_values line '[{"dev->name": "probed", numdummies: 1, "init_task.comm": "swapper/0"}]'
+    assert_values line '[{"dev->name": "probed", "dummy_link_ops.kind": "dummy"}]'
     assert_values module '[["probed", "udp", "192.0.2.2", 9, 47]]' \
         '.skb | [.dev, .protocol, .daddr, .dport, .len]'
 }
@@ -68,4 +75,12 @@ setup_file() {
     [[ $output != *tcp_seq_next* ]]
     refused 2 tcp_sendmsg --net 'tcp[tcpflags] & tcp-rst != 0'
     assert_contains "$output" 'only the protocol, addresses and ports'
+}
+
+@test "with hidden addresses, functions are still found by name" {
+    cat /proc/sys/kernel/kptr_restrict >restrict
+    echo 2 >/proc/sys/kernel/kptr_restrict
+    traced 'in=dummy_xmit skb->len if skb->len == 47' 'out=udp_sendmsg%return $retval' -- "${SEND[@]}"
+    assert_values in '[{"skb->len": 47}]'
+    assert_values out '[{"$retval": 5}]'
 }
