@@ -24,7 +24,7 @@ report() {
 @test "kernel addresses agree with readelf, and inline frames and lines are there" {
     report send
     assert_json out 'stacks[].kernel.frames | any(.inlined), .[0].line > 0'
-    readelf -sW "$KERNEL/vmlinux" | awk '$4 == "FUNC" { print $2, $8 }' >symbols
+    readelf -sW "$KERNEL/vmlinux" | awk '$4 ~ /FUNC|NOTYPE/ { print $2, $8 }' >symbols
     jq -r '.kernel.frames[]? | select(.inlined | not) | "\(.address) \(.offset) \(.function)"' out >frames
     (($(wc -l <frames) >= 4))
     while read -r address offset function; do
