@@ -3,7 +3,7 @@
 #include <sys/auxv.h>
 
 #include "arch/arch.h"
-#include "base/alloc.h"
+#include "base/file.h"
 
 /* DWARF's number 16 is a floating-point register, so the unwinder keeps the pc out of its way. */
 enum {
@@ -55,6 +55,18 @@ static bool is_compare_and_branch(uint8_t last_byte)
     return memchr(opcodes, last_byte, sizeof(opcodes));
 }
 
+/* QEMU 7.2 falls through any branch that it single-steps, so a breakpoint on one would change what
+ * the program does. Under KVM the manufacturer is IBM. */
+static bool is_emulated(void)
+{
+    static _Atomic int answer = -1;
+    if (answer < 0) {
+        SCOPED(heap) char *info = file_contents("/proc/sysinfo");
+        answer = info && strstr(info, "Manufacturer:         QEMU");
+    }
+    return answer;
+}
+
 static bool decode(struct span code, uint64_t address, struct instruction *out)
 {
     static const unsigned lengths[] = {2, 4, 4, 6};
@@ -81,8 +93,9 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
         out->flow = FLOW_TABLE_JUMP;
     }
     out->system_call = opcode == 0x0a;
-    out->padding = (opcode == 0x07 && !high) || (opcode == 0xc0 && second == 4);
-    out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low);
+    out->padding = ((opcode == 0x07 || opcode == 0x47) && !high) || (opcode == 0xc0 && second == 4);
+    out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low) ||
+                       (out->flow != FLOW_NEXT && is_emulated());
     return !cursor.failed && address % 2 == 0;
 }
 

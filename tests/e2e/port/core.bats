@@ -90,6 +90,16 @@ if number > 2 && item->small == -300 && item->name == \"widget\"" -- "$PROGRAM" 
     assert_complete out user
 }
 
+@test "a breakpoint on a branch is refused, or leaves the program as it was" {
+    run --separate-stderr traced count "$PROGRAM:branches" -- "$PROGRAM" branch 3
+    if [[ $GUEST == s390x && $status == 1 ]]; then
+        assert_contains "$stderr" "cannot probe"
+    else
+        assert_equal "$status: ${lines[*]}" "0: 100 0 100"
+        assert_accounted out 3
+    fi
+}
+
 @test "a USDT marker gives its arguments" {
     traced trace "usdt:$PROGRAM:port:step arg0 arg1" -- "$PROGRAM" chain 2
     assert_json out 'stacks | map(.values) == [{arg0: (1, 2), arg1: 73588229205}]'

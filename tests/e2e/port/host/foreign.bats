@@ -45,7 +45,7 @@ report() {
     (($(wc -l <addresses) > 30))
     diff <(llvm-symbolizer-19 -e "$PROGRAM" --output-style=JSON <addresses |
         jq -c '[.Symbol[] | [.FunctionName, .Line]]') \
-        <("$STACKTAP" symbolize -e "$PROGRAM" -f json <addresses | jq -c '[.frames[] | [.function, .line // 0]]')
+        <("$STACKTAP" symbolize -e "$PROGRAM" -f json <addresses | jq -c '[.frames[] | [.function // "", .line // 0]]')
 }
 
 @test "symbolize names a foreign program's PLT stubs as objdump does" {
