@@ -12,13 +12,6 @@ enum {
     STATUS_USAGE = 2
 };
 
-/* Weak until every command has its file. */
-#pragma weak trace_command
-#pragma weak count_command
-#pragma weak record_command
-#pragma weak report_command
-#pragma weak list_command
-
 #define PROBE_HELP                                                                         \
     "A probe is [NAME=]PLACE [VALUE...] [if CONDITION], as one argument. Places:\n"        \
     "  tcp_sendmsg  'tcp_*'  k:veth:veth_xmit    kernel function, glob, module function\n" \

@@ -125,16 +125,15 @@ static struct error *pass_on(struct reader *reader, const struct options *option
     return NULL;
 }
 
-/* Merged recordings may come from several kernels, and -k can be only one of them. */
-static void check_vmlinux(const struct reader *reader)
+/* Merged recordings may come from several kernels, and -k need be only one of them. */
+static struct error *check_vmlinux(const struct reader *reader)
 {
     SCOPED(objects) struct objects kernels = {0};
     reader_kernels(reader, &kernels);
-    VEC_EACH(kernel, &kernels) {
-        SCOPED(error) struct error *error = debug_check_vmlinux(*kernel);
-        if (error)
-            notice_once(NOTICE_WARNING, "%s", error->message);
-    }
+    VEC_EACH(kernel, &kernels)
+        if (succeeded(debug_check_vmlinux(*kernel)))
+            return NULL;
+    return kernels.count ? debug_check_vmlinux(kernels.items[0]) : NULL;
 }
 
 struct error *report_command(const struct options *options, int *status)
@@ -156,8 +155,6 @@ struct error *report_command(const struct options *options, int *status)
     TRY(pass_on(reader, options, sink, &delivered));
     struct summary summary = reader_summary(reader, delivered);
     TRY(sink->finish(sink, &summary));
-    if (debug_options.vmlinux)
-        check_vmlinux(reader);
     results_print_summary(&summary);
-    return NULL;
+    return check_vmlinux(reader);
 }
