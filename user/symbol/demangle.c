@@ -21,8 +21,8 @@
 
 #define MAX_MANGLED (16 << 10) /* bounds the depth of libiberty's recursion */
 #define MAX_DEMANGLED (64 << 10)
-#define MAX_TIME (100 * MILLISECOND)
-#define MAX_TIMEOUTS 10     /* after which no name that might take long is tried */
+#define MAX_TIME (250 * MILLISECOND)
+#define MAX_TIMEOUTS 4      /* after which no name that might take long is tried */
 #define HARMLESS_LENGTH 100 /* a C++ name this short cannot nest deeply enough to take long */
 #define TIMER_SIGNAL SIGVTALRM
 
