@@ -17,7 +17,7 @@ struct symbol {
     uint8_t kind;
     bool global;
     bool old_version;
-    bool untyped; /* a bare label, which may mark data even among code */
+    bool untyped;       /* a bare label, which may mark data even among code */
     uint32_t enclosing; /* how many items back a symbol that extends over this one is, or 0 */
 };
 
