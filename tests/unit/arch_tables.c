@@ -43,6 +43,8 @@ static void instructions_give_length_and_flow(void **state)
         {&arch_s390x, "cije %r2, 0, .+16", CODE("\xec\x28\x00\x08\x00\x7e"), FLOW_BRANCH,
          HERE + 16},
         {&arch_s390x, "lgr %r1, %r2", CODE("\xb9\x04\x00\x12"), FLOW_NEXT, 0},
+        {&arch_s390x, "cibe %r2, 2, 0(%r14)", CODE("\xec\x28\xe0\0\x02\xfe"), FLOW_INDIRECT_JUMP,
+         0},
         {&arch_s390x, "br %r14", CODE("\x07\xfe"), FLOW_RETURN, 0},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

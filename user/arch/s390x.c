@@ -55,6 +55,13 @@ static bool is_compare_and_branch(uint8_t last_byte)
     return memchr(opcodes, last_byte, sizeof(opcodes));
 }
 
+/* clang uses these for conditional returns. */
+static bool compares_and_branches_to_register(uint8_t last_byte)
+{
+    static const uint8_t opcodes[] = {0xe4, 0xe5, 0xf6, 0xf7, 0xfc, 0xfd, 0xfe, 0xff};
+    return memchr(opcodes, last_byte, sizeof(opcodes));
+}
+
 /* QEMU 7.2 falls through any branch that it single-steps, so a breakpoint on one would change what
  * the program does. Under KVM the manufacturer is IBM. */
 static bool is_emulated(void)
@@ -89,8 +96,13 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     } else if (opcode == 0xec && is_compare_and_branch((uint8_t)rest)) {
         out->flow = FLOW_BRANCH;
         out->target = relative(address, rest >> 16, 16);
-    } else if (opcode == 0x47 && high == 15) {
-        out->flow = FLOW_TABLE_JUMP;
+    } else if (opcode == 0xec && compares_and_branches_to_register((uint8_t)rest)) {
+        out->flow = FLOW_INDIRECT_JUMP;
+    } else if (opcode == 0x84 || opcode == 0x85 || (opcode == 0xcc && low == 6)) {
+        out->flow = FLOW_BRANCH;
+        out->target = relative(address, rest, (out->length - 2) * 8);
+    } else if (opcode == 0x47 && high) {
+        out->flow = high == 15 ? FLOW_TABLE_JUMP : FLOW_INDIRECT_JUMP;
     }
     out->system_call = opcode == 0x0a;
     out->padding = ((opcode == 0x07 || opcode == 0x47) && !high) || (opcode == 0xc0 && second == 4);

@@ -156,14 +156,14 @@ if number > 2 && item->small == -300 && item->name == \"widget\"" -- "$PROGRAM" 
 }
 
 @test "a recording, for the host to read" {
+    [[ $GUEST == arm64 || $GUEST == s390x ]] || skip "the host reads only those of arm64 and s390x"
     local folder=$BUILD/recordings/$GUEST
     rm -rf "$folder"
     mkdir -p "$folder"
     for work in chain send; do
         "$STACKTAP" record "$PROGRAM:leaf number item->name" 'tcp_sendmsg size' \
             -o "$folder/$work.data" -- "$PROGRAM" "$work"
-        "$STACKTAP" report "$folder/$work.data" -f json -o "$folder/$work.json" \
-            ${VMLINUX:+-k "$VMLINUX"}
+        "$STACKTAP" report "$folder/$work.data" -f json -o "$folder/$work.json" -k "$VMLINUX"
         assert_accounted "$folder/$work.json" 1
     done
     chmod -R a+rwX "$folder"
