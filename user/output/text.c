@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/file.h"
+#include "base/glob.h"
 #include "event/value.h"
 #include "output/format.h"
 
@@ -63,6 +64,17 @@ static void add_function(struct text *out, const struct line *line)
         text_add(out, " (by frame pointer)");
 }
 
+/* Drops the folder in which a distribution happened to build its kernel. */
+static const char *within_kernel_tree(const char *path)
+{
+    static const char tops[] = "arch/* block/* crypto/* drivers/* fs/* include/* init/* io_uring/* "
+                               "ipc/* kernel/* lib/* mm/* net/* security/* sound/* virt/*";
+    for (const char *at = path; at; at = strchr(at, '/') ? strchr(at, '/') + 1 : NULL)
+        if (glob_matches_any(tops, at))
+            return at;
+    return path;
+}
+
 static void add_cell(struct text *out, const struct line *line, enum column column)
 {
     const struct frame *frame = line->frame;
@@ -77,7 +89,8 @@ static void add_cell(struct text *out, const struct line *line, enum column colu
     } else if (column == COLUMN_FUNCTION) {
         add_function(out, line);
     } else if (column == COLUMN_SOURCE && line->source.file) {
-        escape_string(out, line->source.file);
+        escape_string(out,
+                      line->kernel ? within_kernel_tree(line->source.file) : line->source.file);
         if (line->source.line) {
             text_add_char(out, ':');
             text_add_decimal(out, line->source.line);
