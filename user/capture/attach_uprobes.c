@@ -14,6 +14,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/bpf.h>
+#include <linux/capability.h>
 #include <signal.h>
 
 #include "base/notice.h"
@@ -209,8 +210,10 @@ struct error *attach_uprobes(const struct attach_context *context, struct group 
         group->method = "uprobe_multi";
         return attach_many(context, group, path, group->indexes.items, group->indexes.count);
     }
-    /* An event of many probes is detached in the time of one. */
-    if ((context->descendants || group->indexes.count > 1) && feature_present(FEATURE_TRACEFS)) {
+    /* An event of many probes is detached in the time of one. And the uprobe PMU wants
+     * CAP_SYS_ADMIN. */
+    if ((context->descendants || group->indexes.count > 1 || !has_capability(CAP_SYS_ADMIN)) &&
+        feature_present(FEATURE_TRACEFS)) {
         group->method = "tracefs uprobe";
         return attach_defined(context, group, path, group->indexes.items, group->indexes.count);
     }

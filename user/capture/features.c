@@ -7,6 +7,7 @@
 #include <linux/capability.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -307,10 +308,28 @@ struct error *features_require_btf(void)
         "use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as most distributions' are");
 }
 
+/* At its highest setting, the kernels of Debian and Ubuntu accept CAP_SYS_ADMIN alone. */
+static struct error *require_perf_events(void)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof(attr),
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = 1};
+    SCOPED(fd)
+    int event =
+        (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+    if (event >= 0 || errno != EACCES)
+        return NULL;
+    return error_hint(error_new("this kernel does not permit perf events with CAP_PERFMON alone"),
+                      "sysctl kernel.perf_event_paranoid=2, or add CAP_SYS_ADMIN");
+}
+
 struct error *features_require_privilege(void)
 {
-    if (has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+    if (has_capability(CAP_SYS_ADMIN))
         return NULL;
+    if (has_capability(CAP_BPF) && has_capability(CAP_PERFMON))
+        return require_perf_events();
     if (in_user_namespace())
         return error_hint(
             error_new("tracing is not permitted inside a user namespace"),

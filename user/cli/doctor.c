@@ -45,9 +45,10 @@ static void check_capabilities(void)
         int number;
         const char *name, *loss;
     } wanted[] = {
-        {CAP_SYS_ADMIN, "CAP_SYS_ADMIN", "some kernels refuse probes in programs"},
+        {CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "probes in programs may be refused"},
         {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "other users' processes get no user stacks"},
-        {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", "other users' files stay unread"},
+        {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH",
+         "tracepoints and other users' files may be closed"},
         {CAP_SYSLOG, "CAP_SYSLOG", "kernel addresses may be hidden"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)

@@ -95,7 +95,6 @@ MALLOC='libc:malloc size=arg0:u64 if arg0 == 4242'
     mkfifo "$BOXES/fifo/root/bin/box.debug"
     mkdir "$BOXES/fifo/root/bin/.debug"
     mknod "$BOXES/fifo/root/bin/.debug/box.debug" c 1 5
-    # Objects of one build-id could share their names, so each run sees one side only.
     for name in absolute relative fifo; do
         CGROUP=/odd/$name start_box "$name" glibc await /sync/go alloc 1
     done
