@@ -7,10 +7,10 @@
 both_ways() {
     local wanted=0 rounds
     [[ $1 != --bpf ]] || { wanted=1 && shift; }
-    ROUNDS=2 "$STACKTAP" trace -f json -o copy.json --stack user --unwind copy "$@"
+    ROUNDS=2 "$STACKTAP" trace -f json -o copy.json --stack user --budget off --unwind copy "$@"
     assert_json copy.json 'summary | .unwound_in_bpf == 0 and .unwound_from_copy == .hits'
     for rounds in 8 40 400; do
-        ROUNDS=$rounds "$STACKTAP" trace -f json -o auto.json --stack user --unwind auto "$@"
+        ROUNDS=$rounds "$STACKTAP" trace -f json -o auto.json --stack user --budget off --unwind auto "$@"
         (($(summary auto.json unwound_in_bpf) < wanted)) || break
     done
     assert_json auto.json "summary | .unwound_in_bpf >= $wanted and .delivered == .hits"

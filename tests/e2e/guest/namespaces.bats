@@ -7,7 +7,7 @@ export ROUNDS=3
 # trace_waiting MODE PROBE: traces $PID, which waits for the file `go`, into `out`.
 trace_waiting() {
     wait_until test -s ready
-    start_tracer trace -f json --stack user --unwind "$1" -p "$PID" "$2"
+    start_tracer trace -f json --stack user --budget off --unwind "$1" -p "$PID" "$2"
     "${@:3}"
     touch go
     wait_tracer
@@ -29,7 +29,7 @@ trace_waiting() {
 
 @test "PID namespace: a tracer inside one sees its own pids, and nothing outside" {
     cat >inside <<'SCRIPT'
-"$STACKTAP" trace -f json -o out --stack user --unwind "$1" "$FIXTURES/chain-plain:leaf" 2>err &
+"$STACKTAP" trace -f json -o out --stack user --budget off --unwind "$1" "$FIXTURES/chain-plain:leaf" 2>err &
 tracer=$!
 until grep -q attached err; do kill -0 "$tracer" && sleep 0.1 || exit; done
 "$FIXTURES/chain-plain" & echo "$!" >pids
@@ -58,7 +58,7 @@ SCRIPT
     mkdir layers merged
     mount -t tmpfs none layers
     mkdir layers/{lower,upper,work}
-    cp "$FIXTURES/lives" layers/lower/{copy,auto}
+    cp "$FIXTURES/lives" layers/lower/copy && cp "$FIXTURES/lives" layers/lower/auto
     mount -t overlay none -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work merged
     for mode in copy auto; do
         start "merged/$mode" wait go >ready
@@ -74,6 +74,6 @@ SCRIPT
 
 @test "a hit in an interrupt or a kernel thread borrows no user stack" {
     start sh -c 'while :; do :; done'
-    "$STACKTAP" trace -f json -o out -n 60 t:timer:hrtimer_expire_entry t:workqueue:workqueue_execute_start
+    "$STACKTAP" trace -f json -o out --budget off -n 200 t:timer:hrtimer_expire_entry t:workqueue:workqueue_execute_start
     assert_json out 'stacks | any(.comm == "sh"), all(.user.frames // [] | length == 0)'
 }

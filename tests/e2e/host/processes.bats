@@ -16,7 +16,7 @@ start_waiting() {
     for mode in copy auto; do
         rm -f go finished
         # shellcheck disable=SC2016
-        start_tracer trace -f json --stack user --unwind "$mode" "$CHAIN:leaf" -- bash -c '
+        start_tracer trace -f json --stack user --budget off --unwind "$mode" "$CHAIN:leaf" -- bash -c '
             until [[ -e go ]]; do sleep 0.02; done
             for ((i = 0; i < 200; i++)); do "$0"; done; touch finished' "$CHAIN"
         kill -STOP "$TRACER"
@@ -50,7 +50,7 @@ start_waiting() {
             cp "$LIVES" program && cp "$FIXTURES/chain-renamed" new
             ROUNDS=8 start_waiting ./program wait go
             [[ $moment == after ]] || mv new program
-            start_tracer trace -f json --stack user --unwind "$mode" -p "$PID" libc:getpgid
+            start_tracer trace -f json --stack user --budget off --unwind "$mode" -p "$PID" libc:getpgid
             [[ $moment == before ]] || mv new program
             touch go
             wait_tracer
@@ -73,7 +73,7 @@ start_waiting() {
         start_waiting "$LIVES" threads
         other=$PID
         start_waiting "$LIVES" threads
-        start_tracer trace -f json --stack user --unwind "$mode" -p "$PID" "$LIVES:leaf"
+        start_tracer trace -f json --stack user --budget off --unwind "$mode" -p "$PID" "$LIVES:leaf"
         touch go
         wait_tracer
         wait "$other"

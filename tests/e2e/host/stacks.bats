@@ -128,7 +128,7 @@ shape() {
 
 @test "node: JIT frames are named from the perf map, between native frames" {
     for mode in copy auto; do
-        "$STACKTAP" trace -f json -o out --stack user --unwind "$mode" libc:getgroups -- \
+        "$STACKTAP" trace -f json -o out --stack user --budget off --unwind "$mode" libc:getgroups -- \
             node --perf-basic-prof --interpreted-frames-native-stack \
             "$CHECKOUT/tests/fixtures/unwind/jit.js" 20
         rm -f "/tmp/perf-$(jq -s 'first.pid' out).map"
@@ -146,11 +146,11 @@ shape() {
 
 @test "timed samples are complete, in C and in Go" {
     for mode in copy auto; do
-        "$STACKTAP" count -f json -o out --stack user --unwind "$mode" profile:hz:999 -- \
+        "$STACKTAP" count -f json -o out --stack user --budget off --unwind "$mode" profile:hz:999 -- \
             /usr/bin/python3 -c 'sorted(map(str, range(500000)))'
         assert_json out 'stacks | length > 10, all(.user.end | IN("complete", "in-exec", null))'
         start "$FIXTURES/goroutines" busy
-        "$STACKTAP" trace -f json -o out --stack user --unwind "$mode" -n 300 -p "$PID" profile:hz:999
+        "$STACKTAP" trace -f json -o out --stack user --budget off --unwind "$mode" -n 300 -p "$PID" profile:hz:999
         end_started
         assert_json out 'stacks | length > 10, (map(select(.user.end == "complete")) | length) > length * 0.9'
     done

@@ -22,7 +22,7 @@ ask_eu_stack() {
 sample() {
     local mode point tracers=()
     for mode in auto copy; do
-        start_tracer trace -f json --stack user --unwind "$mode" -p "$1" \
+        start_tracer trace -f json --stack user --budget off --unwind "$mode" -p "$1" \
             't:signal:signal_deliver if sig == 19'
         ln -s "$OUT" "$mode.json"
         tracers+=("$TRACER")
