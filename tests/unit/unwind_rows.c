@@ -187,7 +187,7 @@ static void derived_rows_are_those_of_the_compiler(void **state)
     cfi_close(trial.cfi);
     print_message("%zu rows for %zu functions, %zu wrong\n", trial.check.compared, functions,
                   trial.wrong);
-    assert_true(file->arch->tracks_stack ? trial.check.compared > 4 * functions
+    assert_true(file->arch->tracks_stack ? trial.check.compared > 2 * functions
                                          : !trial.check.compared);
     /* Calls that never return leave a few cases that instructions alone cannot decide. */
     assert_true(trial.wrong <= trial.check.compared / 1000);

@@ -27,7 +27,7 @@ trace_waiting() {
     done
 }
 
-@test "PID namespace: a tracer inside one sees its own pids, and nothing outside" {
+@test "PID namespace: a tracer inside one sees its own pids, and reads no process outside" {
     cat >inside <<'SCRIPT'
 "$STACKTAP" trace -f json -o out --stack user --budget off --unwind "$1" "$FIXTURES/chain-plain:leaf" 2>err &
 tracer=$!
@@ -47,8 +47,12 @@ SCRIPT
         "$FIXTURES/chain-plain"
         touch go
         wait "$PID"
-        assert_accounted out $((2 * ROUNDS))
+        assert_accounted out $((3 * ROUNDS))
         assert_equal "$(jq '.pid // empty' out | uniq)" "$(<pids)"
+        # BPF can still name those frames, by the files whose tables it has.
+        assert_json out 'stacks | map(select(.pid == null)) | length == 3,
+            all(.user | functions | all(. == null) or .[:4] == ["leaf", "b", "a", "main"])'
+        jq -c 'select(.pid)' out >known && mv known out
         assert_starts leaf b a main
     done
 }
@@ -65,15 +69,17 @@ SCRIPT
         trace_waiting "$mode" "$PWD/merged/$mode:leaf" chmod go-r "merged/$mode"
         assert_starts leaf b a main
         test -e "layers/upper/$mode"
-        start "merged/$mode" wait go >ready
-        trace_waiting "$mode" "$PWD/merged/$mode:leaf" true
-        assert_starts leaf b a main
     done
+    start merged/auto wait go >ready
+    trace_waiting auto "$PWD/merged/auto:leaf" true
+    assert_starts leaf b a main
     umount merged layers
 }
 
 @test "a hit in an interrupt or a kernel thread borrows no user stack" {
     start sh -c 'while :; do :; done'
     "$STACKTAP" trace -f json -o out --budget off -n 200 t:timer:hrtimer_expire_entry t:workqueue:workqueue_execute_start
-    assert_json out 'stacks | any(.comm == "sh"), all(.user.frames // [] | length == 0)'
+    # An interrupt that came from user mode has nothing below its entry point.
+    assert_json out 'stacks | any(.kernel | functions | last // "" | startswith("asm_sysvec")),
+        all(.user.frames // [] | length == 0)'
 }

@@ -61,7 +61,8 @@ compare() {
         [[ $ours != "$theirs" ]] || same=$((same + 1))
     done < <(lines_of auto.json)
     ((same > STOP_POINTS / 2)) || fail "eu-stack got through only $same stacks"
-    assert_complete auto.json user
+    # A few instructions of hand-written assembly have wrong CFI.
+    assert_json auto.json 'stacks | map(select(.user.end != "complete")) | length <= 1'
 }
 
 # check COMMAND...: for a command that works until it is killed.
