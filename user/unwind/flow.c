@@ -128,10 +128,13 @@ static struct node *node_at(const struct analysis *analysis, uint64_t address)
     return node && node->address == address ? node : NULL;
 }
 
-static bool starts_function(const struct analysis *analysis, uint64_t address)
+static struct node *node_after(const struct analysis *analysis, const struct node *node)
 {
-    const struct node *node = node_at(analysis, address);
-    return node && node->starts_function;
+    size_t index = (size_t)(node - analysis->nodes.items) + 1;
+    uint64_t address = node->address + node->length;
+    if (index < analysis->nodes.count && analysis->nodes.items[index].address == address)
+        return &analysis->nodes.items[index];
+    return node_at(analysis, address);
 }
 
 static int32_t lower(int32_t distance, int64_t amount)
@@ -245,8 +248,7 @@ static bool note_flow(struct analysis *analysis, const struct node *node, struct
 
 static bool follow_path(struct analysis *analysis, struct path path)
 {
-    for (;;) {
-        struct node *node = node_at(analysis, path.address);
+    for (struct node *node = node_at(analysis, path.address);; node = node_after(analysis, node)) {
         bool has_frame = path.shape.outermost || path.shape.sp;
         /* Only a cold part is entered with a frame, and it speaks for itself. */
         if (!holds(analysis, path.address) ||
@@ -300,9 +302,9 @@ static bool follow_branches(struct analysis *analysis, struct path path)
 static bool is_taken(const struct analysis *analysis, uint64_t address)
 {
     const struct node *node = node_at(analysis, address);
-    while (node && node->padding && !node->visited && !starts_function(analysis, node->address))
-        node = node_at(analysis, node->address + node->length);
-    return !node || starts_function(analysis, node->address);
+    while (node && node->padding && !node->visited && !node->starts_function)
+        node = node_after(analysis, node);
+    return !node || node->starts_function;
 }
 
 /* Calls come last, so that the code after one that never returns has been reached by then. */
@@ -332,8 +334,7 @@ static bool follow_all(struct analysis *analysis, struct path path)
 static void follow_cases(struct analysis *analysis)
 {
     const struct node *node = node_at(analysis, analysis->start.address);
-    while (node && (node = node_at(analysis, node->address + node->length)) &&
-           !starts_function(analysis, node->address)) {
+    while (node && (node = node_after(analysis, node)) && !node->starts_function) {
         if (node->visited || node->padding || node->flow == FLOW_STOP)
             continue;
         size_t visits = analysis->visited.count;
@@ -395,7 +396,7 @@ static bool is_forwarder(const struct analysis *analysis, const struct node *nod
     if (node == first || !node[-1].padding || node->address % 16)
         return false;
     for (int i = 0; i < 8 && node && node->flow == FLOW_NEXT && !node->effect; i++)
-        node = node_at(analysis, node->address + node->length);
+        node = node_after(analysis, node);
     return node && node->flow == FLOW_INDIRECT_JUMP;
 }
 
