@@ -10,7 +10,8 @@
 #include "unwind.h"
 #endif
 
-#define TIMED_SHARE 32 /* one firing in so many is timed for the budget */
+#define TIMED_SHARE 32     /* one firing in so many is timed for the budget */
+#define LONGEST_RUN 500000 /* nanoseconds; a run that seems longer was preempted */
 #define RATE_BURST 10000000
 
 /* What the context of a program is. */
@@ -220,7 +221,8 @@ static __always_inline int on_firing(void *context, enum source source, __u32 in
     select_hit(context, source, index, site, counts, start);
     if (start) {
         counts->timed++;
-        counts->timed_ns += bpf_ktime_get_ns() - start;
+        __u64 time = bpf_ktime_get_ns() - start;
+        counts->timed_ns += time < LONGEST_RUN ? time : LONGEST_RUN;
     }
     return 0;
 }

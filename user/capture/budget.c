@@ -24,12 +24,13 @@
 #define USUAL_TRAP 3000.0
 #define KERNEL_TRAP 500.0
 #define TIMER_TRAP 2000.0
+#define FREE_FIRINGS 200.0 /* a second: a probe with no more is quiet, whatever they cost */
 #define FIRINGS_BEFORE_MEASURING 500
 #define FORGET_WORKER (10 * SECOND)
 
 struct account {
     struct probe_counters last;
-    double balance, charge, program_cost;
+    double balance, charge, program_cost, free_firings;
     double trap; /* 0 until that of a user probe has been measured */
     uint64_t paused_at, paused_for;
     bool throttled;
@@ -97,7 +98,7 @@ struct budget *budget_new(double share, const struct plan *plan, struct site_tab
                               .shares = xcalloc(plan->names.count, sizeof(struct throttled_probe))};
     budget->start = budget->reviewed = clock_now();
     for (size_t i = 0; i < plan->names.count; i++)
-        budget->accounts[i].balance = MOST_SAVED;
+        budget->accounts[i] = (struct account){.balance = MOST_SAVED, .free_firings = FREE_FIRINGS};
     SCOPED(vec) struct numbers pids = {0};
     selection_list(table->programs, &pids);
     VEC_EACH(pid, &pids)
@@ -171,7 +172,7 @@ static double user_trap(struct budget *budget, uint32_t probe)
     return budget->traps[kind];
 }
 
-static void charge(struct budget *budget, uint32_t probe)
+static void charge(struct budget *budget, uint32_t probe, double elapsed)
 {
     struct account *account = &budget->accounts[probe];
     struct probe_counters now = {0};
@@ -180,8 +181,12 @@ static void charge(struct budget *budget, uint32_t probe)
         account->trap = user_trap(budget, probe);
     if (now.timed)
         account->program_cost = (double)now.timed_ns / (double)now.timed;
-    account->charge = (double)(now.fired - account->last.fired) *
-                      ((account->trap ?: USUAL_TRAP) + account->program_cost);
+    double firings = (double)(now.fired - account->last.fired);
+    account->free_firings =
+        fmin(FREE_FIRINGS, account->free_firings + FREE_FIRINGS * elapsed / SECOND);
+    double waived = fmin(firings, account->free_firings);
+    account->free_firings -= waived;
+    account->charge = (firings - waived) * ((account->trap ?: USUAL_TRAP) + account->program_cost);
     account->last = now;
 }
 
@@ -222,7 +227,7 @@ uint64_t budget_review(struct budget *budget)
     double spent = 0;
     bool any_paused = false, any_resumed = false;
     for (uint32_t probe = 0; probe < probes; probe++) {
-        charge(budget, probe);
+        charge(budget, probe, (double)(clock_now() - budget->reviewed));
         spent += budget->accounts[probe].charge;
         any_paused |= budget->accounts[probe].paused_at;
     }

@@ -28,7 +28,7 @@
 #define STAY_AWAKE (100 * MILLISECOND)
 #define SWEEP_PERIOD SECOND
 #define SETTLE_TIME (2 * SECOND) /* for hits that were under way at the stop */
-#define PRELOAD_TIME (500 * MILLISECOND)
+#define PRELOAD_TIME (3 * SECOND)
 
 enum {
     WOKEN,
