@@ -17,6 +17,6 @@ MUST_CHECK struct error *keeper_start(struct keeper *keeper);
 void keeper_stop(struct keeper *keeper);
 void keeper_free(struct keeper *keeper);
 
-/* Any thread may call these. They take a struct keeper. */
-void keeper_offer_object(void *keeper, struct object *object);
-void keeper_note_fork(void *keeper, const struct numbers *children);
+/* Any thread may call these. `context` is the keeper. */
+void keeper_offer_object(void *context, struct object *object);
+void keeper_note_fork(void *context, const struct numbers *children);

@@ -42,9 +42,8 @@ void proc_threads(uint64_t pid, struct numbers *tids)
 
 uint64_t proc_status_number(uint64_t pid, const char *field)
 {
-    SCOPED(heap)
-    char *status = file_contents("/proc/%" PRIu64 "/status", pid),
-         *label = xformat("\n%s:", field);
+    SCOPED(heap) char *status = file_contents("/proc/%" PRIu64 "/status", pid);
+    SCOPED(heap) char *label = xformat("\n%s:", field);
     char *line = status ? strstr(status, label) : NULL;
     if (!line)
         return 0;

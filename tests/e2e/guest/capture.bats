@@ -53,7 +53,7 @@ load ../calls
     mkfifo pipe
     start sh -c 'exec <pipe; cat | cat >out'
     start env --default-signal=INT "$STACKTAP" trace ksys_write --stack none --budget off -f json >pipe 2>err
-    TRACER=$PID ERR=err
+    export TRACER=$PID ERR=err
     wait_until grep -q attached err
     /bin/echo seed >/dev/null
     wait_until grep -q '"echo"' out
