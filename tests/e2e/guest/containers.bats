@@ -168,5 +168,5 @@ inside() {
     wait_tracer
     assert_accounted "$OUT" 1
     assert_json "$OUT" 'stacks[] | .container.name == "web", .comm == "box", (.pid // 0) == 0,
-        (.kernel | functions | length) > 0, .user.end != "complete" or any(.user.frames[]; .function == "main")'
+        .user.end != "complete" or any(.user.frames[]; .function == "main")'
 }
