@@ -54,12 +54,16 @@ static void attach_many(const struct attach_context *context, struct group *grou
     }
 }
 
-static char *place_of(const struct site *site)
+static char *place_by_name(const struct site *site)
 {
-    if (site->runtime_address)
-        return xformat("0x%" PRIx64, site->runtime_address);
     return xformat("%s%s%s+%" PRIu64, site->module ?: "", site->module ? ":" : "", site->symbol,
                    site->offset);
+}
+
+static char *place_of(const struct site *site)
+{
+    return site->runtime_address ? xformat("0x%" PRIx64, site->runtime_address)
+                                 : place_by_name(site);
 }
 
 static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
@@ -99,7 +103,8 @@ static bool is_entry(const struct site *site)
            site->runtime_address % 8 == 0;
 }
 
-/* An event of many probes is detached in the time of one. */
+/* An event of many probes is detached in the time of one. They go by name, since the kernel takes
+ * any two that are given by address for the same. */
 static struct error *attach_as_one_event(const struct attach_context *context, struct group *group,
                                          struct remaining *left)
 {
@@ -107,8 +112,8 @@ static struct error *attach_as_one_event(const struct attach_context *context, s
     size_t kept = 0;
     VEC_EACH(index, left) {
         const struct site *site = group_site(context, **index);
-        SCOPED(heap) char *place = place_of(site);
-        if (!is_entry(site)) {
+        SCOPED(heap) char *place = place_by_name(site);
+        if (!is_entry(site) || !site->unique_name) {
             left->items[kept++] = *index;
             continue;
         }
