@@ -56,7 +56,11 @@ static __always_inline bool passes_guard(const struct guard *guard, void *regist
     if (!guard->mask)
         return true;
     __u64 value = 0;
-    bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)registers + (guard->slot & 63));
+    /* A context can be read only at constant offsets. This is still quicker than a helper. */
+    __u64 wanted = 1ULL << (guard->slot & 63);
+#pragma unroll
+    for (int slot = 0; slot < PT_REGS_SLOTS; slot++)
+        value |= ((const volatile __u64 *)registers)[slot] * OPAQUE(wanted >> slot & 1);
     return (((value & guard->mask) - guard->low) & guard->mask) <= guard->span;
 }
 
@@ -132,7 +136,15 @@ GLOBAL deliver(struct scratch *s)
     s->head.type = RECORD_HIT;
     s->head.time = bpf_ktime_get_ns();
     __u64 size = sizeof(s->head) + (OPAQUE(s->word_count) & (RECORD_WORDS - 1)) * 8;
-    return !bpf_ringbuf_output(&ring, &s->head, size, wake_flag(copied || undecided));
+    __u64 wake = BPF_RB_NO_WAKEUP;
+    /* Asking how full the ring is costs a call, so ask only after a good deal was sent. */
+    s->sent_unasked += size;
+    if (copied || undecided || control.reader == READER_ASLEEP ||
+        s->sent_unasked * settings.cpus >= settings.ring_size / 16) {
+        s->sent_unasked = 0;
+        wake = wake_flag(copied || undecided);
+    }
+    return !bpf_ringbuf_output(&ring, &s->head, size, wake);
 }
 
 static __always_inline void take_hit(struct scratch *s, void *context, enum source source,

@@ -71,6 +71,7 @@ struct scratch {
     __u64 registers[64]; /* a power of two, for masks */
     __u64 context;
     __u64 word_count;
+    __u64 sent_unasked;
 
     struct {
         __u32 next, end, depth, unused;
