@@ -23,8 +23,8 @@ serve() {
 }
 
 for _ in $(seq "$ROUNDS"); do
-    serve bare 3000000
-    serve ours 3000000 "$STACKTAP" count "$server:zmalloc" -p @PID -f json
+    serve bare 4000000
+    serve ours 4000000 "$STACKTAP" count "$server:zmalloc" -p @PID -f json
     jq 'select(.type == "summary") | (.probes[0].armed_share // 1) * 100' "$work/tracer.out" >>"$work/armed"
 done
 serve unbounded 500000 "$STACKTAP" count "$server:zmalloc" -p @PID --budget off

@@ -12,7 +12,7 @@
 #include "capture/trap_cost.h"
 
 #define FAST_REVIEW (5 * MILLISECOND)
-#define SLOW_REVIEW (100 * MILLISECOND)
+#define SLOW_REVIEW (200 * MILLISECOND)
 /* The rest is for what no firing shows: arming and disarming, and the target's colder caches. */
 #define SPENDABLE 0.75
 /* Work is taken to use at least this much of a core, so that a few hits in an idle process are
@@ -233,8 +233,7 @@ uint64_t budget_review(struct budget *budget)
     }
     uint64_t now = clock_now();
     double elapsed = (double)(now - budget->reviewed),
-           work = spent || any_paused || budget->workers.count ? work_done(budget, now, any_paused)
-                                                               : 0;
+           work = spent || any_paused ? work_done(budget, now, any_paused) : 0;
     double income = SPENDABLE * budget->share * fmax(work - spent, LEAST_WORK * elapsed);
     budget->reviewed = now;
     /* A probe is charged for its dearest trap, but probes cannot have cost more than all the

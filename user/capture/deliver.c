@@ -8,6 +8,7 @@
 #include "symbol/image.h"
 
 #define FLUSH_PERIOD (250 * MILLISECOND)
+#define IDLE_PERIOD (2 * SECOND)
 #define TIME_FOR_BACKLOG (2 * SECOND)
 /* An event that takes longer is waiting for a debug file, which is not the backlog's doing. */
 #define SLOW_EVENT (100 * MILLISECOND)
@@ -92,7 +93,12 @@ struct error *deliver_all(struct queue *queue, const struct drain *drain, struct
         .kernel = kernel, .sink = sink, .unix_offset = clock_unix_offset(), .dropped = dropped};
     SCOPED(text) struct text batch = {0};
     struct error *error = NULL;
-    for (uint64_t next_summary = 0; !error && queue_take(queue, &batch, FLUSH_PERIOD);) {
+    uint64_t next_summary = 0, last_batch = 0;
+    while (!error &&
+           queue_take(queue, &batch,
+                      clock_now() - last_batch < IDLE_PERIOD ? FLUSH_PERIOD : IDLE_PERIOD)) {
+        if (batch.length)
+            last_batch = clock_now();
         for (const struct item *item = NULL; (item = batch_next(&batch, item));) {
             if (!error)
                 error =

@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "output/format.h"
 
+#define KEEP_PRINTED (5 * SECOND)
 #define MAX_PRINTED_SIZE (16 << 20)
 #define MAX_PRINTED_STACKS 16384
 
@@ -10,6 +11,7 @@ struct output {
     struct printer printer;
     struct tally tally;
     bool counting, in_intervals;
+    uint64_t last_forgot;
 };
 
 struct printed {
@@ -32,6 +34,12 @@ struct error *format_find(const char *name, const struct format **format)
     return error_usage("-f: '%s' is not one of %s", name, text_string(&names));
 }
 
+static void forget_printed(struct printer *printer)
+{
+    map_clear(&printer->printed_stacks, free);
+    printer->printed_size = 0;
+}
+
 void print_stacks(struct printer *printer, const struct event *event, stacks_printer *print)
 {
     uint64_t serials[2] = {event->kernel ? event->kernel->serial : 0,
@@ -46,10 +54,8 @@ void print_stacks(struct printer *printer, const struct event *event, stacks_pri
     size_t size = printer->out->length - start;
 
     if (printer->printed_size > MAX_PRINTED_SIZE ||
-        printer->printed_stacks.count >= MAX_PRINTED_STACKS) {
-        map_clear(&printer->printed_stacks, free);
-        printer->printed_size = 0;
-    }
+        printer->printed_stacks.count >= MAX_PRINTED_STACKS)
+        forget_printed(printer);
     printed = xrealloc(NULL, 1, sizeof(*printed) + size);
     printed->size = size;
     memcpy(printed->bytes, text_string(printer->out) + start, size);
@@ -70,8 +76,13 @@ static struct error *add(struct sink *sink, const struct event *event)
 
 static struct error *flush(struct sink *sink, const struct summary *so_far)
 {
-    (void)so_far;
-    return outfile_flush(((struct output *)sink)->printer.file);
+    struct output *output = (struct output *)sink;
+    /* In a live run, the stacks of processes that have ended would only pile up. */
+    if (so_far && clock_now() - output->last_forgot > KEEP_PRINTED) {
+        forget_printed(&output->printer);
+        output->last_forgot = clock_now();
+    }
+    return outfile_flush(output->printer.file);
 }
 
 static void print_counts(struct output *output, const struct summary *summary)
