@@ -18,7 +18,7 @@ load ../calls
 @test "fentry, kprobe_multi and a kprobe give the same hit" {
     methods=()
     for features in '' -fentry -fentry,-kprobe_multi; do
-        STACKTAP_FEATURES=$features "$STACKTAP" count 'do_fchmodat dfd' -v --stack kernel -f json -o out -- chmod 700 . 2>err
+        STACKTAP_FEATURES=$features "$STACKTAP" count 'chmod_common mode' -v --stack kernel -f json -o out -- chmod 700 . 2>err
         methods+=("$(sed -n 's/.*: by //p' err)")
         assert_accounted out 1
         assert_complete out kernel
@@ -64,7 +64,8 @@ load ../calls
 
 @test "firings that the kernel could not hand over are reported as missed" {
     # With many return probes, 256 calls of each can be waiting at once.
-    "$STACKTAP" count 'hrtimer_nanosleep%return' 'vfs_*xattr*%return' --budget off --stack none -f json -o out -- "$CALLS" -t 400 -z 3 1
+    "$STACKTAP" count 'hrtimer_nanosleep%return' 'vfs_*xattr*%return' 'vfs_*link%return' 'vfs_mk*%return' \
+        --budget off --stack none -f json -o out -- "$CALLS" -t 400 -z 3 1
     assert_accounted out
     assert_json out 'summary | .missed > 0, .hits + .missed == 400'
 }
