@@ -133,7 +133,9 @@ if number > 2 && item->small == -300 && item->name == \"widget\"" -- "$PROGRAM" 
 @test "timed samples of a running process" {
     start "$PROGRAM" spin 100000
     traced count profile:hz:99 -p "$PID" -n 20 --budget off
-    assert_complete out user
+    # In the middle of a context switch, s390x cannot read user memory.
+    assert_json out 'stacks[] | .user.end == "complete" or
+        (.user.end == "unreadable-stack" and has("kernel") and $guest == "s390x")' --arg guest "${GUEST:-}"
     assert_json out 'any(stacks[].user; in_order(["spin", "main"]))'
 }
 
