@@ -235,7 +235,8 @@ struct page_key {
 enum record_type {
     RECORD_HIT,
     RECORD_STACK_PAGE,
-    RECORD_CGROUP
+    RECORD_CGROUP,
+    RECORD_ALARM
 };
 
 enum user_stack {
@@ -376,7 +377,8 @@ struct settings {
 struct control {
     __u32 running;
     __u32 reader;
-    __u64 apart[7]; /* keeps what every hit reads from what some write */
+    __u64 alarm_set; /* asks for a RECORD_ALARM after a run of firings */
+    __u64 apart[6];  /* keeps what every hit reads from what some write */
     __u64 hits_taken;
     __u64 rate_clock;
     __u64 arena_used;

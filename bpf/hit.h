@@ -10,7 +10,8 @@
 #include "unwind.h"
 #endif
 
-#define TIMED_SHARE 32     /* one firing in so many is timed for the budget */
+#define TIMED_SHARE 32 /* one firing in so many is timed for the budget */
+#define ALARM_FIRINGS 256
 #define LONGEST_RUN 500000 /* nanoseconds; a run that seems longer was preempted */
 #define RATE_BURST 10000000
 
@@ -223,6 +224,14 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
     scratch_release(s);
 }
 
+/* Lets the budget sleep while all is quiet, and still see a flood at once. */
+static __always_inline void sound_alarm(void)
+{
+    __u32 record = RECORD_ALARM;
+    if (control.alarm_set && !bpf_ringbuf_output(&ring, &record, sizeof(record), wake_flag(true)))
+        control.alarm_set = false;
+}
+
 static __always_inline int on_firing(void *context, enum source source, __u32 index)
 {
     const struct site_entry *site = entry_of(&sites, index);
@@ -232,7 +241,8 @@ static __always_inline int on_firing(void *context, enum source source, __u32 in
     __u64 start = settings.timing && counts->fired++ % TIMED_SHARE == 0 ? bpf_ktime_get_ns() : 0;
     select_hit(context, source, index, site, counts, start);
     if (start) {
-        counts->timed++;
+        if (++counts->timed % (ALARM_FIRINGS / TIMED_SHARE) == 0)
+            sound_alarm();
         __u64 time = bpf_ktime_get_ns() - start;
         counts->timed_ns += time < LONGEST_RUN ? time : LONGEST_RUN;
     }

@@ -11,7 +11,6 @@
 #include "capture/selection.h"
 #include "capture/trap_cost.h"
 
-#define FAST_REVIEW (5 * MILLISECOND)
 #define SLOW_REVIEW (200 * MILLISECOND)
 /* The rest is for what no firing shows: arming and disarming, and the target's colder caches. */
 #define SPENDABLE 0.75
@@ -263,6 +262,7 @@ uint64_t budget_review(struct budget *budget)
             notice_once(NOTICE_WARNING, "a throttled probe stays out: %s", error->message);
         budget->wait = FAST_REVIEW;
     }
+    budget->table->programs->control->alarm_set = budget->wait > FAST_REVIEW;
     return budget->wait;
 }
 

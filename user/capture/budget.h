@@ -7,8 +7,11 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "capture/attachments.h"
 #include "event/event.h"
+
+#define FAST_REVIEW (5 * MILLISECOND)
 
 struct budget;
 
@@ -17,7 +20,8 @@ RETURNS_NONNULL struct budget *budget_new(double share, const struct plan *plan,
                                           struct attachments *attachments);
 void budget_free(struct budget *budget);
 
-/* Settles the accounts and acts on them. Gives how long the next call may wait. */
+/* Settles the accounts and acts on them. Gives how long the next call may wait,
+ * unless a RECORD_ALARM comes. */
 uint64_t budget_review(struct budget *budget);
 /* Fills in the armed shares, if any probe was ever throttled. They last as long as the budget. */
 void budget_summarize(struct budget *budget, uint64_t end, struct summary *summary);

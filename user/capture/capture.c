@@ -137,6 +137,7 @@ struct error *capture_attach(struct capture *capture)
                                 &capture->pids,
                                 keeper_offer_object,
                                 keeper_note_fork,
+                                keeper_note_alarm,
                                 capture->keeper};
     TRY(drain_new(&setup, &capture->drain));
     /* A probe costs from the moment that it is attached, so all else is made ready first. */

@@ -135,6 +135,8 @@ static bool read_ring(struct drain *drain, uint64_t end)
         const struct hit_head *hit = (const void *)record.data;
         if (hit->type == RECORD_STACK_PAGE) {
             stacks_add_page(drain->stacks, (const void *)record.data);
+        } else if (hit->type == RECORD_ALARM) {
+            drain->setup.on_alarm(drain->setup.context);
         } else if (hit->type == RECORD_CGROUP) {
             cgroups_learn(drain->cgroups, (const void *)record.data);
         } else if (!(hit->key.flags & HIT_UNDECIDED) || decide(drain, hit)) {

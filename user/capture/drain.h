@@ -22,6 +22,7 @@ struct drain_setup {
      * some probe names. */
     void (*on_object)(void *context, struct object *object);
     void (*on_fork)(void *context, const struct numbers *children);
+    void (*on_alarm)(void *context);
     void *context;
 };
 

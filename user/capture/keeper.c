@@ -23,7 +23,7 @@ struct keeper {
     struct objects offered;
     struct numbers children;
     struct map ever_offered; /* serials */
-    bool forked, ending;
+    bool forked, alarmed, ending;
 };
 
 struct keeper *keeper_new(struct plan *plan, struct attachments *attachments, struct budget *budget)
@@ -58,6 +58,15 @@ void keeper_note_fork(void *context, const struct numbers *children)
     pthread_mutex_unlock(&keeper->lock);
 }
 
+void keeper_note_alarm(void *context)
+{
+    struct keeper *keeper = context;
+    pthread_mutex_lock(&keeper->lock);
+    keeper->alarmed = true;
+    pthread_cond_signal(&keeper->changed);
+    pthread_mutex_unlock(&keeper->lock);
+}
+
 void keeper_catch_up(struct keeper *keeper)
 {
     pthread_mutex_lock(&keeper->lock);
@@ -86,11 +95,14 @@ static void *keep(void *argument)
     struct keeper *keeper = argument;
     /* Its work is brief and cannot wait, least of all on a host with no CPU to spare. */
     setpriority(PRIO_PROCESS, (id_t)gettid(), KEEPER_NICENESS);
-    uint64_t next_review = keeper->budget ? clock_now() + 5 * MILLISECOND : UINT64_MAX,
-             next_clearing = 0;
+    uint64_t next_review = keeper->budget ? clock_now() + FAST_REVIEW : UINT64_MAX;
+    uint64_t last_review = 0, next_clearing = 0;
     pthread_mutex_lock(&keeper->lock);
     while (!keeper->ending) {
         uint64_t now = clock_now();
+        if (keeper->alarmed)
+            next_review = MIN(next_review, last_review + FAST_REVIEW);
+        keeper->alarmed = false;
         bool clear = keeper->forked && now >= next_clearing;
         if (!clear && now < next_review && !keeper->offered.count && !keeper->children.count) {
             struct timespec until = clock_timespec(
@@ -106,7 +118,8 @@ static void *keep(void *argument)
             attachments_pin_children(keeper->attachments, &children);
         if (now >= next_review) {
             uint64_t wait = budget_review(keeper->budget);
-            next_review = clock_now() + wait;
+            last_review = clock_now();
+            next_review = last_review + wait;
         }
         keeper_catch_up(keeper);
         if (clear) {

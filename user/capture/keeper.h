@@ -20,3 +20,4 @@ void keeper_free(struct keeper *keeper);
 /* Any thread may call these. `context` is the keeper. */
 void keeper_offer_object(void *context, struct object *object);
 void keeper_note_fork(void *context, const struct numbers *children);
+void keeper_note_alarm(void *context);
