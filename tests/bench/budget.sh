@@ -27,9 +27,9 @@ for _ in $(seq "$ROUNDS"); do
     serve ours 4000000 "$STACKTAP" count "$server:zmalloc" -p @PID -f json
     jq 'select(.type == "summary") | (.probes[0].armed_share // 1) * 100' "$work/tracer.out" >>"$work/armed"
 done
-serve unbounded 500000 "$STACKTAP" count "$server:zmalloc" -p @PID --budget off
-serve bpftrace 500000 bpftrace -p @PID -e "uprobe:$server:zmalloc { @[ustack] = count(); }"
-serve perf 200000 perf record -q -o /dev/null -e "$event" --call-graph dwarf -p @PID
+serve unbounded 100000 "$STACKTAP" count "$server:zmalloc" -p @PID --budget off
+serve bpftrace 100000 bpftrace -p @PID -e "uprobe:$server:zmalloc { @[ustack] = count(); }"
+serve perf 100000 perf record -q -o /dev/null -e "$event" --call-graph dwarf -p @PID
 compare "redis, default budget" k/s "$(median ours)" untraced "$(median bare)" -0.93
 printf 'the probe was armed %.1f%% of the time\n' "$(median armed)"
 for other in unbounded:"--budget off" bpftrace:bpftrace perf:"perf record"; do
@@ -44,14 +44,14 @@ spin() {
     await "$work/target" ready
     (($# == 1)) || start_tracer "${@:2}"
     touch "$work/gate"
-    sleep 4
+    sleep 2
     kill "$target"
     wait "$target"
     (($# == 1)) || stop_tracer
     tail -n 1 "$work/target" | jq '.calls / .ns * 1000' >>"$work/$1"
 }
 
-for _ in 1 2 3; do
+for _ in $(seq $((2 * ROUNDS + 1))); do
     spin free
     spin bounded "$STACKTAP" count "$FIXTURES/calls:leaf" -p @PID
 done
