@@ -13,11 +13,11 @@
 
 #define SLOW_REVIEW (200 * MILLISECOND)
 /* The rest is for what no firing shows: arming and disarming, and the target's colder caches. */
-#define SPENDABLE 0.75
+#define SPENDABLE 0.5
 /* Work is taken to use at least this much of a core, so that a few hits in an idle process are
  * free. */
 #define LEAST_WORK 0.1
-#define MOST_SAVED (20.0 * MILLISECOND)
+#define MOST_SAVED (12.0 * MILLISECOND)
 #define SPELL (10.0 * MILLISECOND) /* what a disarmed probe saves up */
 #define LONGEST_TICK (10.0 * MILLISECOND)
 #define USUAL_TRAP 3000.0
