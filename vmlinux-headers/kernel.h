@@ -231,7 +231,6 @@ struct perf_sample_data {
 
 #define VM_EXEC 4
 #define PF_IO_WORKER 0x10
-#define PF_USER_WORKER 0x4000
 #define PF_KTHREAD 0x200000
 
 /* The parts of the preempt count. */

@@ -7,6 +7,7 @@
 #include <linux/openat2.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -115,6 +116,15 @@ int file_from_memory(const void *bytes, size_t size)
 {
     SCOPED(fd) int fd = memfd_create("stacktap", MFD_CLOEXEC);
     return fd < 0 || file_write_all(fd, bytes, size) ? -1 : take_fd(&fd);
+}
+
+void file_raise_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 const char *path_base(const char *path)

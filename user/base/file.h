@@ -30,6 +30,8 @@ bool file_list(int root, const char *path, struct strings *names);
 int file_write_all(int fd, const void *bytes, size_t size);
 /* A descriptor of an anonymous file that holds the bytes, or -1. */
 int file_from_memory(const void *bytes, size_t size);
+/* Lets this process, and its children from now on, open as many files as the hard limit allows. */
+void file_raise_limit(void);
 
 const char *path_base(const char *path);
 RETURNS_NONNULL char *path_directory(const char *path);

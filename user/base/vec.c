@@ -26,14 +26,6 @@ void strings_sort_unique(struct strings *strings)
     strings->count = kept;
 }
 
-bool strings_contain(const struct strings *strings, const char *string)
-{
-    VEC_EACH(item, strings)
-        if (!strcmp(*item, string))
-            return true;
-    return false;
-}
-
 static int compare_numbers(const void *a, const void *b)
 {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);

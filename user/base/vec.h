@@ -92,6 +92,5 @@ struct numbers {
 void strings_guard(struct strings *strings);
 /* Sorts the strings and drops repeats. */
 void strings_sort_unique(struct strings *strings);
-bool strings_contain(const struct strings *strings, const char *string);
 void numbers_sort_unique(struct numbers *numbers);
 bool numbers_contain(const struct numbers *numbers, uint64_t number);

@@ -9,7 +9,6 @@
 #include "capture/features.h"
 #include "capture/group.h"
 
-#define PMU_RETURN 1
 #define MANY_SITES 8
 /* How many calls may be waiting to return through one probe. 4096 is the kernel's limit. */
 #define RETURNS_OF_FEW "r4096"

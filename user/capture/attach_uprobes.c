@@ -22,7 +22,6 @@
 #include "capture/features.h"
 #include "capture/group.h"
 
-#define PMU_RETURN 1
 #define PMU_SEMAPHORE_SHIFT 32
 
 static int program_of(const struct attach_context *context)
@@ -55,8 +54,7 @@ static int link_many(const struct attach_context *context, struct group *group, 
             group, (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes)));
         if (!failure || failure == ESRCH)
             continue;
-        while (group->fds.count > before)
-            close(group->fds.items[--group->fds.count]);
+        group_close_after(group, before);
         return failure;
     }
     return 0;
@@ -167,8 +165,7 @@ static struct error *attach_defined(const struct attach_context *context, struct
             ?: open_defined(context, group, count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
     if (!failure)
         return NULL;
-    while (group->fds.count > before)
-        close(group->fds.items[--group->fds.count]);
+    group_close_after(group, before);
     definition_remove(&group->definitions.items[--group->definitions.count]);
     if (count == 1)
         return group_refusal(context, indexes, failure);

@@ -3,10 +3,10 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/notice.h"
 #include "capture/command.h"
 #include "capture/definitions.h"
@@ -35,15 +35,6 @@ struct capture {
     struct drain *drain;
 };
 
-static void raise_file_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit))
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 struct error *capture_plan(const struct request *request, bool dry, struct capture **result)
 {
     struct capture *capture = *result = NEW(struct capture);
@@ -53,7 +44,7 @@ struct error *capture_plan(const struct request *request, bool dry, struct captu
         TRY(features_require_bpf());
     /* A command must get the limit that it would have had. */
     if (!request->command)
-        raise_file_limit();
+        file_raise_limit();
     TRY(targets_find(request, &capture->targets));
     VEC_EACH(pid, &capture->targets.pids)
         VEC_PUSH(&capture->pids, *pid);
@@ -62,7 +53,7 @@ struct error *capture_plan(const struct request *request, bool dry, struct captu
                          &capture->command));
         VEC_PUSH(&capture->pids, (uint64_t)capture->command.pid);
     }
-    raise_file_limit();
+    file_raise_limit();
     capture->kernel = kernel_open();
     if (debug_options.vmlinux)
         TRY(debug_check_vmlinux(kernel_object(capture->kernel)));

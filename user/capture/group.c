@@ -19,6 +19,12 @@ int group_keep(struct group *group, int fd)
     return 0;
 }
 
+void group_close_after(struct group *group, size_t kept)
+{
+    while (group->fds.count > kept)
+        close(group->fds.items[--group->fds.count]);
+}
+
 int group_link(struct group *group, int event, int program, uint64_t cookie)
 {
     SCOPED(fd) int owned = event;
@@ -83,8 +89,7 @@ void group_detach(struct group *group)
     VEC_EACH(pin, &group->pins)
         close(pin->fd);
     VEC_FREE(&group->pins);
-    while (group->fds.count)
-        close(group->fds.items[--group->fds.count]);
+    group_close_after(group, 0);
     VEC_EACH(definition, &group->definitions) {
         group->misses += definition_misses(definition);
         definition_remove(definition);

@@ -50,6 +50,8 @@ static inline const struct site *group_site(const struct attach_context *context
 
 /* Takes the result of a call that opens something. */
 int group_keep(struct group *group, int fd);
+/* Closes all but the first `kept` descriptors. */
+void group_close_after(struct group *group, size_t kept);
 /* Takes a perf event, and has it run a program. */
 int group_link(struct group *group, int event, int program, uint64_t cookie);
 /* Lets BPF find a site under the group's cookie. */
@@ -63,3 +65,5 @@ void group_prune(struct group *group);
 void context_threads(const struct attach_context *context, struct numbers *tids);
 /* The perf event type of "kprobe" or "uprobe". */
 uint32_t probe_event_type(const char *name);
+/* In the config of either type, makes it a return probe. */
+#define PMU_RETURN 1

@@ -1,10 +1,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/glob.h"
 #include "base/interrupt.h"
 #include "base/notice.h"
@@ -28,16 +28,6 @@ static void on_interrupt(int signal_number)
 static void outlast_the_writer(void)
 {
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
-}
-
-/* Merging keeps every file open. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit))
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 static bool is_the_output(const struct options *options, const struct stat *input)
@@ -141,7 +131,7 @@ struct error *report_command(const struct options *options, int *status)
     (void)status;
     bool counting = options->count || results_only_count(options);
     TRY(results_check(options, counting));
-    allow_many_files();
+    file_raise_limit(); /* merging keeps every file open */
     signal(SIGPIPE, SIG_IGN);
     SCOPED(reader) struct reader *reader = reader_new(options->max_stack);
     if (!options->arguments.count)

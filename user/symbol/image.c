@@ -101,11 +101,6 @@ struct image *image_of(struct object *object)
     return object->attached[ATTACHED_IMAGE].data;
 }
 
-struct object *image_object(const struct image *image)
-{
-    return image->object;
-}
-
 /* ---- Files ---- */
 
 /* True only the first time. */

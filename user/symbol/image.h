@@ -58,7 +58,6 @@ struct symbols;
 struct units;
 struct go_table;
 
-struct object *image_object(const struct image *image);
 RETURNS_NONNULL const struct symbols *image_symbols(struct image *image);
 /* Each is NULL if the object has none. */
 struct units *image_units(struct image *image);
