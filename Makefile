@@ -60,7 +60,7 @@ endif
 LIBRARY_PACKAGES := $(foreach pair,$(HEADERS),$(lastword $(subst :, ,$(pair))))
 BUILD_PACKAGES := gcc clang llvm protobuf-c-compiler $(LIBRARY_PACKAGES)
 
-SOURCES := $(wildcard user/*/*.c)
+SOURCES := $(wildcard user/*/*.c user/*/*/*.c)
 PPROF := $(BUILD)/user/output/profile.pb-c
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PPROF).o
 LIBRARY := $(BUILD)/libstacktap.a
@@ -91,8 +91,8 @@ $(PPROF).c $(PPROF).h &: user/output/profile.proto | $(BUILD)/ready
 $(PPROF).o: $(PPROF).c
 	@$(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -c -o $@ $<
 
-$(BUILD)/user/capture/programs.o: $(BPF_OBJECTS)
-$(BUILD)/user/capture/programs.o: private OWN_CFLAGS += -Wa,-I$(BUILD)
+$(BUILD)/user/capture/load/programs.o: $(BPF_OBJECTS)
+$(BUILD)/user/capture/load/programs.o: private OWN_CFLAGS += -Wa,-I$(BUILD)
 
 # The plain build serves kernels without BPF callbacks. Stripping keeps the BTF.
 $(BUILD)/bpf/plain.o: BPF_CFLAGS += -DPLAIN

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "copy.h"
+#include "counts.h"
 #include "select.h"
-#include "tally.h"
 #include "values.h"
 #ifndef PLAIN
 #include "unwind.h"

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "base/alloc.h"
-#include "process/metadata.h"
+#include "container/metadata.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

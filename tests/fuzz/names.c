@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "base/file.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 #include "symbol/symbols.h"
 
 #define MAX_SYMBOLS 64

@@ -3,6 +3,8 @@
 #include <assert.h>
 
 #include "base/file.h"
+#include "event/decode.h"
+#include "output/sites.h"
 #include "probe/planner.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -36,7 +38,7 @@ static void check_site(const struct site *site)
     assert(!depth);
     static const uint8_t zeros[MAX_VALUES_SIZE];
     SCOPED(text) struct text values = {0};
-    site_decode_values(site, (struct span){zeros, site->entry.values_size}, NULL, NULL, &values);
+    values_decode(site->layout, (struct span){zeros, site->entry.values_size}, NULL, NULL, &values);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 #include <netinet/in.h>
 
+#include "event/decode.h"
 #include "event/value.h"
 #include "probe/program.h"
 #include "probe/tracepoint.h"
@@ -52,7 +53,7 @@ static struct cursor decode(const struct site *site, const void *area, size_t si
                             struct text *out)
 {
     assert_int_equal(site->entry.values_size, size);
-    site_decode_values(site, (struct span){area, size}, NULL, NULL, out);
+    values_decode(site->layout, (struct span){area, size}, NULL, NULL, out);
     return cursor_over((struct span){(const uint8_t *)out->data, out->length}, false);
 }
 

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "probe/loader.h"
+#include "object/loader.h"
 #include "probe/points.h"
 
 static void assert_place(const char *text, const char *default_object, const char *expected)

@@ -11,7 +11,7 @@
 #include "event/value.h"
 #include "record/reader.h"
 #include "record/writer.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 
 /* Large values fill a chunk with few hits. */
 #define VALUE_SIZE 70000

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "symbol/image.h"
 #include "symbol/kernel.h"
+#include "symbol/symbolizer.h"
 #include "symbol/symbols.h"
 
 #define TEXT UINT64_C(0xffffffff9a000000)

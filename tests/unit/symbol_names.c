@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "object/packages.h"
 #include "symbol/demangle.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 #include "symbol/symbols.h"
 
 static void add(struct symbols *symbols, uint64_t address, uint64_t size, const char *name,

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "unwind/cfi.h"
-#include "unwind/derive.h"
+#include "unwind/infer.h"
 #include "unwind/info.h"
 #include "unwind/rule.h"
 

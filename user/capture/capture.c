@@ -8,15 +8,15 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/notice.h"
-#include "capture/command.h"
-#include "capture/definitions.h"
-#include "capture/deliver.h"
-#include "capture/features.h"
-#include "capture/keeper.h"
-#include "capture/needs.h"
-#include "capture/selection.h"
+#include "capture/attach/manager.h"
+#include "capture/attach/tracefs_events.h"
+#include "capture/collect/deliver.h"
+#include "capture/load/config.h"
+#include "capture/load/features.h"
+#include "capture/load/selection.h"
+#include "capture/target/command.h"
 #include "object/debug_search.h"
-#include "process/readers.h"
+#include "process/output_consumers.h"
 
 struct capture {
     const struct request *request;

@@ -1,9 +1,9 @@
 /* One live run, in stages: plan, attach, run, finish. For the main thread. */
 #pragma once
 
-#include "capture/request.h"
+#include "capture/target/request.h"
 #include "event/event.h"
-#include "probe/plan.h"
+#include "probe/plan/plan.h"
 
 struct capture;
 

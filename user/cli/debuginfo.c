@@ -2,10 +2,10 @@
 
 #include "base/escape.h"
 #include "cli/commands.h"
-#include "cli/subject.h"
+#include "cli/symbolize_target.h"
 #include "object/debug_search.h"
 #include "object/packages.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 
 static PRINTF(2, 3) void print_row(const char *label, const char *format, ...)
 {

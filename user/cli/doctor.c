@@ -7,11 +7,11 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
-#include "capture/features.h"
+#include "capture/load/features.h"
 #include "cli/commands.h"
+#include "container/cgroup.h"
+#include "container/container.h"
 #include "object/debug_search.h"
-#include "process/cgroup.h"
-#include "process/container.h"
 #include "symbol/kernel.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU

@@ -1,4 +1,4 @@
-#include "capture/targets.h"
+#include "capture/target/targets.h"
 #include "cli/commands.h"
 #include "object/debug_search.h"
 #include "probe/browse.h"

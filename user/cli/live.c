@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/results.h"
+#include "output/sites.h"
 
 #define DEFAULT_BUDGET 0.05
 /* The first Ctrl-C ends the run and the second skips a download. */

@@ -10,9 +10,9 @@
 #include "base/notice.h"
 #include "cli/commands.h"
 #include "cli/results.h"
+#include "container/container.h"
 #include "event/outfile.h"
 #include "object/debug_search.h"
-#include "process/container.h"
 #include "record/reader.h"
 
 #define COMM_LENGTH 15

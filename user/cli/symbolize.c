@@ -2,7 +2,7 @@
 
 #include "base/parse.h"
 #include "cli/commands.h"
-#include "cli/subject.h"
+#include "cli/symbolize_target.h"
 #include "object/debug_search.h"
 #include "output/output.h"
 

@@ -4,7 +4,7 @@
 #include "event/outfile.h"
 #include "event/tally.h"
 #include "output/output.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 
 struct printer {
     struct outfile *file;

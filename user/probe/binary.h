@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "symbol/image.h"
 #include "symbol/kernel.h"
+#include "symbol/symbolizer.h"
 #include "symbol/symbols.h"
 #include "symbol/units.h"
 

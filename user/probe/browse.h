@@ -1,7 +1,7 @@
 /* What `list` shows. */
 #pragma once
 
-#include "probe/plan.h"
+#include "probe/plan/plan.h"
 
 enum browse_mode {
     BROWSE_PLACES,    /* each match, with its signature or fields */

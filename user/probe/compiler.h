@@ -1,7 +1,7 @@
 /* What the parts of program_compile share. */
 #pragma once
 
-#include "probe/layout.h"
+#include "event/layout.h"
 #include "probe/program.h"
 
 /* Marks a slot that only the program uses, until it is known where those start. */

@@ -1,8 +1,5 @@
-/* What --dry-run prints. */
-#include "base/escape.h"
-#include "probe/layout.h"
+/* Fragments as text. */
 #include "probe/term.h"
-#include "symbol/image.h"
 
 static const char *register_name(uint32_t slot, int *length)
 {
@@ -92,40 +89,4 @@ void fragment_describe(const struct fragment *fragment, struct text *out)
         }
     }
     text_add(out, stack.count ? *VEC_LAST(&stack) : "?");
-}
-
-static void describe_site(const struct site *site, struct text *line)
-{
-    static const char *const kinds[] = {"kprobe",     "kretprobe", "uprobe", "uretprobe",
-                                        "tracepoint", "profile",   "watch"};
-    text_printf(line, "%s  %s  %s", site->label, kinds[site->kind], site->description);
-    if (site->object) {
-        const struct naming *naming = image_name(image_of(site->object), site->address, true);
-        text_printf(line, "  0x%jx", (uintmax_t)naming->address);
-        if (naming->frames[0].file && site->kind != SITE_WATCH)
-            text_printf(line, "  %s:%u", naming->frames[0].file, naming->frames[0].line);
-    }
-    if (site->object && !object_is_kernel(site->object))
-        text_printf(line, "  in %s", site->object->path);
-    if (site->entry.flags & SITE_SILENT)
-        text_add(line, "  (notes the call)");
-}
-
-void plan_describe(const struct plan *plan, struct text *out)
-{
-    VEC_EACH(each, &plan->sites) {
-        const struct site *site = *each;
-        SCOPED(text) struct text line = {0};
-        describe_site(site, &line);
-        escape_string(out, text_string(&line));
-        text_add_char(out, '\n');
-        for (size_t i = 0; site->layout && i < site->layout->fields.count; i++) {
-            const struct field *field = &site->layout->fields.items[i];
-            line.length = 0;
-            text_printf(&line, "    %s = %s", field->key, field->text ?: "");
-            escape_string(out, text_string(&line));
-            text_add_char(out, '\n');
-            i += field->descendants;
-        }
-    }
 }

@@ -7,8 +7,8 @@
 #include "base/glob.h"
 #include "base/notice.h"
 #include "base/suggest.h"
-#include "object/tables.h"
-#include "probe/loader.h"
+#include "object/elf_tables.h"
+#include "object/loader.h"
 #include "probe/planner.h"
 
 struct binaries {

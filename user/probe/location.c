@@ -2,7 +2,7 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
-#include "object/tables.h"
+#include "object/elf_tables.h"
 #include "probe/scope.h"
 #include "probe/source.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "probe/plan.h"
+#include "probe/plan/plan.h"
 #include "probe/points.h"
 #include "probe/types.h"
 

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/suggest.h"
-#include "object/tables.h"
+#include "object/elf_tables.h"
 #include "probe/code.h"
 #include "probe/source.h"
 #include "symbol/demangle.h"

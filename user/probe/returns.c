@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/glob.h"
-#include "object/tables.h"
+#include "object/elf_tables.h"
 #include "probe/code.h"
 #include "probe/program.h"
 

@@ -5,7 +5,7 @@
 #include "base/glob.h"
 #include "base/parse.h"
 #include "base/suggest.h"
-#include "object/tables.h"
+#include "object/elf_tables.h"
 #include "probe/source.h"
 
 #define MAX_VARIABLES 1024

@@ -3,8 +3,8 @@
 
 #include "base/glob.h"
 #include "base/notice.h"
+#include "event/layout.h"
 #include "probe/code.h"
-#include "probe/layout.h"
 #include "probe/planner.h"
 #include "probe/program.h"
 #include "probe/source.h"

@@ -54,3 +54,6 @@ bool term_address(const struct term *term, struct fragment *address);
 /* Each makes the term a part of what it was. */
 void term_enter_member(struct term *term, const struct member *member);
 void term_dereference(struct term *term);
+
+/* Appends a fragment as an expression, such as "*(%di+8)". */
+void fragment_describe(const struct fragment *fragment, struct text *out);

@@ -6,7 +6,7 @@
 #include "base/glob.h"
 #include "base/notice.h"
 #include "base/suggest.h"
-#include "base/tracefs.h"
+#include "kernel/tracefs.h"
 #include "probe/program.h"
 
 #define MAX_TRACEFS_FILE ((size_t)4 << 20)

@@ -10,7 +10,7 @@
 #include "base/map.h"
 #include "record/chunk.h"
 #include "record/digest.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 
 /* Half of the second that a killed tracer may lose; the rest is for the way here. */
 #define CHUNK_AGE (500 * MILLISECOND)

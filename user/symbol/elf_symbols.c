@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "object/tables.h"
+#include "object/elf_tables.h"
 
 /* A corrupt table may give one huge name to every symbol. */
 #define MAX_COPIED_NAME 4096

@@ -4,7 +4,7 @@
  */
 #include "symbol/go.h"
 
-#include "object/tables.h"
+#include "object/elf_tables.h"
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "object/elf.h"
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 
 struct go_table;
 

@@ -1,6 +1,6 @@
 #include "symbol/listing.h"
 
-#include "symbol/image.h"
+#include "symbol/symbolizer.h"
 
 static void listing_free(void *data)
 {

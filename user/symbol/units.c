@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/notice.h"
-#include "object/tables.h"
+#include "object/elf_tables.h"
 #include "symbol/lines.h"
 
 #define MAX_NESTING 256

@@ -6,8 +6,8 @@
 #include "base/map.h"
 #include "object/debug_search.h"
 #include "unwind/cfi.h"
-#include "unwind/derive.h"
 #include "unwind/go_rows.h"
+#include "unwind/infer.h"
 
 #define MAX_CACHED_ROWS 8192
 #define MANY_FUNCTIONS 8192

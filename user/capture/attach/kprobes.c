@@ -1,0 +1,173 @@
+/* Kernel functions, by the cheapest means that works: fentry, kprobe_multi, then kprobes. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "capture/attach/group.h"
+#include "capture/load/features.h"
+#include "kernel/perf.h"
+#include "kernel/tracefs.h"
+
+#define MANY_SITES 8
+/* How many calls may be waiting to return through one probe. 4096 is the kernel's limit. */
+#define RETURNS_OF_FEW "r4096"
+#define RETURNS_OF_MANY "r256"
+
+/* The sites of a group that have yet to be attached, as pointers into its indexes. */
+struct remaining {
+    VEC_FIELDS(uint64_t *);
+};
+
+static bool attach_fentry(const struct attach_context *context, struct group *group, uint64_t index)
+{
+    const struct programs *programs = context->programs;
+    for (int i = 0; i < FENTRY_PROGRAMS; i++)
+        if (programs->fds[PROGRAM_FENTRY + i] >= 0 &&
+            programs->needs.settings.fentry_sites[i] == index)
+            return !group_keep(group,
+                               bpf_raw_tracepoint_open(NULL, programs->fds[PROGRAM_FENTRY + i]));
+    return false;
+}
+
+/* One bad site fails the whole link, so halve until it stands alone, and leave it to a kprobe. */
+static void attach_many(const struct attach_context *context, struct group *group,
+                        uint64_t **indexes, size_t count, struct remaining *left)
+{
+    SCOPED(heap) unsigned long *addresses = xcalloc(count, sizeof(*addresses));
+    SCOPED(heap) __u64 *cookies = xcalloc(count, sizeof(*cookies));
+    for (size_t i = 0; i < count; i++) {
+        addresses[i] = group_site(context, *indexes[i])->runtime_address;
+        cookies[i] = *indexes[i];
+    }
+    LIBBPF_OPTS(bpf_link_create_opts, options,
+                .kprobe_multi = {.cnt = (uint32_t)count, .addrs = addresses, .cookies = cookies});
+    if (!group_keep(group, bpf_link_create(context->programs->fds[PROGRAM_KPROBE_MULTI], 0,
+                                           BPF_TRACE_KPROBE_MULTI, &options))) {
+        group->method = "kprobe_multi";
+    } else if (count == 1) {
+        VEC_PUSH(left, indexes[0]);
+    } else {
+        attach_many(context, group, indexes, count / 2, left);
+        attach_many(context, group, indexes + count / 2, count - count / 2, left);
+    }
+}
+
+static char *place_by_name(const struct site *site)
+{
+    return xformat("%s%s%s+%" PRIu64, site->module ?: "", site->module ? ":" : "", site->symbol,
+                   site->offset);
+}
+
+static char *place_of(const struct site *site)
+{
+    return site->runtime_address ? xformat("0x%" PRIx64, site->runtime_address)
+                                 : place_by_name(site);
+}
+
+static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
+{
+    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                         .config = definition_id(VEC_LAST(&group->definitions))};
+    return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE],
+                      cookie);
+}
+
+static int attach_one(const struct attach_context *context, struct group *group, uint64_t index)
+{
+    const struct site *site = group_site(context, index);
+    SCOPED(heap) char *place = place_of(site);
+    bool returning = site->kind == SITE_KRETPROBE;
+    /* Only tracefs lets more than a few calls wait for their return, and tells how many could not.
+     */
+    if (returning && feature_present(FEATURE_TRACEFS)) {
+        VEC_PUSH(&group->definitions, (struct definition){0});
+        const char *kind = group->indexes.count > MANY_SITES ? RETURNS_OF_MANY : RETURNS_OF_FEW;
+        return definition_add(VEC_LAST(&group->definitions), "kprobe_events", kind, place)
+                   ?: open_defined(context, group, index);
+    }
+    place[strcspn(place, "+")] = '\0';
+    struct perf_event_attr attributes = {.type = probe_event_type("kprobe"),
+                                         .config = returning ? PMU_RETURN : 0,
+                                         .kprobe_func =
+                                             site->runtime_address ? 0 : (uintptr_t)place,
+                                         .kprobe_addr = site->runtime_address ?: site->offset};
+    return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE],
+                      index);
+}
+
+static bool is_entry(const struct site *site)
+{
+    return site->kind == SITE_KPROBE && !site->offset && site->runtime_address &&
+           site->runtime_address % 8 == 0;
+}
+
+/* An event of many probes is detached in the time of one. They go by name, since the kernel takes
+ * any two that are given by address for the same. */
+static struct error *attach_as_one_event(const struct attach_context *context, struct group *group,
+                                         struct remaining *left)
+{
+    VEC_PUSH(&group->definitions, (struct definition){0});
+    size_t kept = 0;
+    VEC_EACH(index, left) {
+        const struct site *site = group_site(context, **index);
+        SCOPED(heap) char *place = place_by_name(site);
+        if (!is_entry(site) || !site->unique_name) {
+            left->items[kept++] = *index;
+            continue;
+        }
+        int failure = definition_add(VEC_LAST(&group->definitions), "kprobe_events", "p", place)
+                          ?: group_name_place(context, group, site->runtime_address, **index);
+        if (failure)
+            TRY(group_refusal(context, *index, failure));
+    }
+    left->count = kept;
+    int failure = VEC_LAST(&group->definitions)->file
+                      ? open_defined(context, group, COOKIE_GROUP | group->number)
+                      : 0;
+    return failure ? error_errno(failure, "cannot attach to %s and the others",
+                                 group->first->description)
+                   : NULL;
+}
+
+/* The functions that ftrace can hook. Empty if that is not known. */
+static void read_hookable(struct map *names)
+{
+    SCOPED(text) struct text list = {0};
+    if (tracefs_open() >= 0)
+        file_read(tracefs_open(), "available_filter_functions", (size_t)64 << 20, &list);
+    for (char *rest = (char *)text_string(&list), *line; (line = strtok_r(rest, "\n", &rest));)
+        map_add(names, line, strcspn(line, " "));
+}
+
+struct error *attach_kprobes(const struct attach_context *context, struct group *group)
+{
+    SCOPED(vec) struct remaining together = {0}, left = {0};
+    SCOPED(map) struct map hookable = {0};
+    bool multi = context->programs->fds[PROGRAM_KPROBE_MULTI] >= 0;
+    if (multi && group->indexes.count > MANY_SITES)
+        read_hookable(&hookable);
+    VEC_EACH(index, &group->indexes) {
+        const struct site *site = group_site(context, *index);
+        if (attach_fentry(context, group, *index))
+            group->method = "fentry";
+        else if (multi && site->kind == SITE_KPROBE && site->reads_arguments &&
+                 site->runtime_address &&
+                 (!hookable.count || map_find(&hookable, site->symbol, strlen(site->symbol))))
+            VEC_PUSH(&together, index);
+        else
+            VEC_PUSH(&left, index);
+    }
+    if (together.count)
+        attach_many(context, group, together.items, together.count, &left);
+    if (left.count && !group->method)
+        group->method = "kprobe";
+    if (left.count > MANY_SITES && feature_present(FEATURE_TRACEFS))
+        TRY(attach_as_one_event(context, group, &left));
+    VEC_EACH(index, &left) {
+        int failure = attach_one(context, group, **index);
+        if (failure)
+            TRY(group_refusal(context, *index, failure));
+    }
+    return NULL;
+}

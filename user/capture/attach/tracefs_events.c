@@ -1,0 +1,106 @@
+#include "capture/attach/tracefs_events.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "kernel/tracefs.h"
+#include "process/proc.h"
+
+#define GROUP_PREFIX "stacktap_"
+#define LIST_LIMIT ((size_t)64 << 20)
+
+/* Never with O_TRUNC, which would remove everyone's definitions. */
+static int append(const char *file, const char *line)
+{
+    SCOPED(fd) int fd = openat(tracefs_open(), file, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return fd < 0 ? errno : file_write_all(fd, line, strlen(line));
+}
+
+static uint32_t own_namespace(void)
+{
+    return proc_namespace("/proc/self/ns/pid");
+}
+
+int definition_add(struct definition *definition, const char *file, const char *kind,
+                   const char *place)
+{
+    static atomic_uint events;
+    if (!definition->file)
+        snprintf(definition->name, sizeof(definition->name), GROUP_PREFIX "%" PRIx32 "_%d/e%d_%u",
+                 own_namespace(), getpid(), getpid(), ++events);
+    SCOPED(heap) char *line = xformat("%s:%s %s\n", kind, definition->name, place);
+    int failure = append(file, line);
+    if (!failure)
+        definition->file = file;
+    return failure;
+}
+
+unsigned long definition_id(const struct definition *definition)
+{
+    SCOPED(heap) char *path = xformat("events/%s/id", definition->name);
+    SCOPED(text) struct text id = {0};
+    return file_read(tracefs_open(), path, 32, &id) ? strtoul(text_string(&id), NULL, 10) : 0;
+}
+
+unsigned long definition_misses(const struct definition *definition)
+{
+    SCOPED(text) struct text profile = {0};
+    if (!definition->file || definition->file[0] != 'k' ||
+        !file_read(tracefs_open(), "kprobe_profile", LIST_LIMIT, &profile))
+        return 0;
+    /* Each line has an event's name, its hits and its misses. */
+    SCOPED(heap) char *name = xformat(" %s ", path_base(definition->name));
+    unsigned long misses = 0;
+    for (char *at = (char *)text_string(&profile); (at = strstr(at, name));) {
+        at += strlen(name);
+        at += strspn(at, " ");
+        misses += strtoul(at + strcspn(at, " "), &at, 10);
+    }
+    return misses;
+}
+
+void definition_remove(struct definition *definition)
+{
+    if (!definition->file)
+        return;
+    SCOPED(heap) char *line = xformat("-:%s\n", definition->name);
+    append(definition->file, line);
+    definition->file = NULL;
+}
+
+/* The pid of an owner in another namespace says nothing here. But a live owner has its definitions
+ * in use, and the kernel refuses to remove those. */
+static bool owner_may_be_dead(const char *group)
+{
+    char *rest;
+    uint64_t namespace = strtoull(group + strlen(GROUP_PREFIX), &rest, 16),
+             pid = strtoull(rest + (*rest == '_'), &rest, 10);
+    SCOPED(heap)
+    char *theirs = file_contents("/proc/%" PRIu64 "/comm", pid),
+         *ours = file_contents("/proc/self/comm");
+    return *rest == '/' && (namespace != own_namespace() || pid == (uint64_t)getpid() ||
+                            !proc_is_running(pid) || !theirs || !ours || strcmp(theirs, ours) != 0);
+}
+
+void definitions_sweep(void)
+{
+    static const char *const files[] = {"uprobe_events", "kprobe_events"};
+    for (size_t i = 0; i < ARRAY_SIZE(files) && tracefs_open() >= 0; i++) {
+        SCOPED(text) struct text list = {0};
+        file_read(tracefs_open(), files[i], LIST_LIMIT, &list);
+        struct definition last = {0};
+        for (char *rest = (char *)text_string(&list), *line;
+             (line = strtok_r(rest, "\n", &rest));) {
+            line[strcspn(line, " ")] = '\0';
+            const char *name = line + strcspn(line, ":") + !!strchr(line, ':');
+            if (!starts_with(name, GROUP_PREFIX) || !strcmp(name, last.name))
+                continue;
+            snprintf(last.name, sizeof(last.name), "%s", name);
+            last.file = owner_may_be_dead(name) ? files[i] : NULL;
+            definition_remove(&last);
+        }
+    }
+}

@@ -1,0 +1,219 @@
+/* Uprobes, with breakpoints in the selected processes only.
+ *
+ * A uprobe_multi link can name one process but not its children, and an inherited event of the
+ * uprobe PMU makes fork fail. So a command gets a tracefs event, opened twice: inherited and with
+ * no program, which places the breakpoints; and not inherited, to carry the program. One event
+ * cannot do both, since the kernel takes the program away from all when the first child exits.
+ *
+ * An inherited event remembers the task that it was made for, and the breakpoints stay in a process
+ * as long as one such event lives. But to switch quickly between related tasks the kernel swaps
+ * their events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an event
+ * that samples its own count prevents the swap. Before that, each descendant is given an event of
+ * its own, a pin, as soon as it is seen.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/bpf.h>
+#include <linux/capability.h>
+#include <signal.h>
+
+#include "base/notice.h"
+#include "capture/attach/group.h"
+#include "capture/load/features.h"
+#include "kernel/perf.h"
+
+#define PMU_SEMAPHORE_SHIFT 32
+
+static int program_of(const struct attach_context *context)
+{
+    const int *fds = context->programs->fds;
+    return fds[PROGRAM_SLEEPABLE_UPROBE] >= 0 ? fds[PROGRAM_SLEEPABLE_UPROBE] : fds[PROGRAM_UPROBE];
+}
+
+static int link_many(const struct attach_context *context, struct group *group, const char *path,
+                     uint64_t *indexes, size_t count)
+{
+    SCOPED(heap) uint64_t *offsets = xcalloc(2 * count, sizeof(*offsets));
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = group_site(context, indexes[i])->file_offset;
+        offsets[count + i] = group_site(context, indexes[i])->semaphore;
+    }
+    struct uprobe_multi_attr attributes = {
+        .program_fd = (uint32_t)program_of(context),
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)offsets,
+        .semaphores = (uintptr_t)(offsets + count),
+        .cookies = (uintptr_t)indexes,
+        .count = (uint32_t)count,
+        .flags = group->first->kind == SITE_URETPROBE ? UPROBE_MULTI_RETURN : 0};
+    size_t before = group->fds.count;
+    for (size_t i = 0; i < context->pids.count || !i; i++) {
+        attributes.pid = context->pids.count ? (uint32_t)context->pids.items[i] : 0;
+        int failure = group_keep(
+            group, (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes)));
+        if (!failure || failure == ESRCH)
+            continue;
+        group_close_after(group, before);
+        return failure;
+    }
+    return 0;
+}
+
+/* One bad site fails the whole link, so halve until it stands alone. */
+static struct error *attach_many(const struct attach_context *context, struct group *group,
+                                 const char *path, uint64_t *indexes, size_t count)
+{
+    int failure = link_many(context, group, path, indexes, count);
+    if (!failure)
+        return NULL;
+    if (count == 1)
+        return group_refusal(context, indexes, failure);
+    TRY(attach_many(context, group, path, indexes, count / 2));
+    return attach_many(context, group, path, indexes + count / 2, count - count / 2);
+}
+
+static int define(const struct attach_context *context, struct group *group, const char *path,
+                  const uint64_t *indexes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct site *site = group_site(context, indexes[i]);
+        SCOPED(text) struct text place = {0};
+        text_printf(&place, "%s:0x%" PRIx64, path, site->file_offset);
+        if (site->semaphore)
+            text_printf(&place, "(0x%" PRIx64 ")", site->semaphore);
+        int failure = definition_add(VEC_LAST(&group->definitions), "uprobe_events",
+                                     site->kind == SITE_URETPROBE ? "r" : "p", text_string(&place))
+                          ?: group_name_place(context, group, site->file_offset, indexes[i]);
+        if (failure)
+            return failure;
+    }
+    return 0;
+}
+
+static int open_inherited(const struct attach_context *context, struct group *group,
+                          struct perf_event_attr attributes)
+{
+    SCOPED(vec) struct numbers tids = {0};
+    context_threads(context, &tids);
+    attributes.inherit = true;
+    VEC_EACH(tid, &tids) {
+        attributes.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+        int event = group->needs_pins ? -1 : perf_open(attributes, (int)*tid, -1);
+        if (event < 0 && (group->needs_pins || errno == EINVAL)) {
+            group->needs_pins = true;
+            attributes.sample_type = 0;
+            event = perf_open(attributes, (int)*tid, -1);
+        }
+        int failure = group_keep(group, event);
+        if (failure && failure != ESRCH)
+            return failure;
+    }
+    return 0;
+}
+
+void pin_uprobes(struct group *group, const struct numbers *pids)
+{
+    SCOPED(vec) struct numbers pinned = {0};
+    VEC_EACH(pin, &group->pins)
+        VEC_PUSH(&pinned, pin->pid);
+    numbers_sort_unique(&pinned);
+    VEC_EACH(definition, &group->definitions) {
+        struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                             .config = definition_id(definition)};
+        VEC_EACH(pid, pids) {
+            int fd = numbers_contain(&pinned, *pid) ? -1 : perf_open(attributes, (int)*pid, -1);
+            if (fd >= 0)
+                VEC_PUSH(&group->pins, (struct pin){*pid, fd});
+        }
+    }
+    size_t kept = 0;
+    VEC_EACH(pin, &group->pins) {
+        if (kill((pid_t)pin->pid, 0) && errno == ESRCH)
+            close(pin->fd);
+        else
+            group->pins.items[kept++] = *pin;
+    }
+    group->pins.count = kept;
+}
+
+static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
+{
+    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                         .config = definition_id(VEC_LAST(&group->definitions))};
+    if (!context->pids.count)
+        return group_link(group, perf_open(attributes, -1, 0), program_of(context), cookie);
+    bool linked = false;
+    VEC_EACH(pid, &context->pids) {
+        int event = perf_open(attributes, (int)*pid, -1);
+        int failure = linked ? group_keep(group, event)
+                             : group_link(group, event, program_of(context), cookie);
+        if (failure && failure != ESRCH)
+            return failure;
+        linked |= !failure;
+    }
+    return context->descendants ? open_inherited(context, group, attributes) : 0;
+}
+
+static struct error *attach_defined(const struct attach_context *context, struct group *group,
+                                    const char *path, uint64_t *indexes, size_t count)
+{
+    size_t before = group->fds.count;
+    VEC_PUSH(&group->definitions, (struct definition){0});
+    int failure =
+        define(context, group, path, indexes, count)
+            ?: open_defined(context, group, count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
+    if (!failure)
+        return NULL;
+    group_close_after(group, before);
+    definition_remove(&group->definitions.items[--group->definitions.count]);
+    if (count == 1)
+        return group_refusal(context, indexes, failure);
+    TRY(attach_defined(context, group, path, indexes, count / 2));
+    return attach_defined(context, group, path, indexes + count / 2, count - count / 2);
+}
+
+static struct error *attach_singly(const struct attach_context *context, struct group *group,
+                                   const char *path)
+{
+    size_t pids = context->descendants ? 0 : context->pids.count;
+    if (context->descendants)
+        notice_once(NOTICE_WARNING, "without tracefs, every process that maps a probed file takes "
+                                    "its breakpoints, though only the command's hits count");
+    VEC_EACH(index, &group->indexes) {
+        const struct site *site = group_site(context, *index);
+        struct perf_event_attr attributes = {.type = probe_event_type("uprobe"),
+                                             .uprobe_path = (uintptr_t)path,
+                                             .probe_offset = site->file_offset,
+                                             .config =
+                                                 (site->kind == SITE_URETPROBE ? PMU_RETURN : 0) |
+                                                 site->semaphore << PMU_SEMAPHORE_SHIFT};
+        int failure = 0;
+        for (size_t i = 0; (i < pids || !i) && (!failure || failure == ESRCH); i++)
+            failure = group_link(group,
+                                 pids ? perf_open(attributes, (int)context->pids.items[i], -1)
+                                      : perf_open(attributes, -1, 0),
+                                 program_of(context), *index);
+        if (failure && failure != ESRCH)
+            TRY(group_refusal(context, index, failure));
+    }
+    return NULL;
+}
+
+struct error *attach_uprobes(const struct attach_context *context, struct group *group)
+{
+    SCOPED(heap) char *path = xformat("/proc/self/fd/%d", group->first->object->fd);
+    if (context->programs->needs.uprobe_multi) {
+        group->method = "uprobe_multi";
+        return attach_many(context, group, path, group->indexes.items, group->indexes.count);
+    }
+    /* An event of many probes is detached in the time of one. And the uprobe PMU wants
+     * CAP_SYS_ADMIN. */
+    if ((context->descendants || group->indexes.count > 1 || !has_capability(CAP_SYS_ADMIN)) &&
+        feature_present(FEATURE_TRACEFS)) {
+        group->method = "tracefs uprobe";
+        return attach_defined(context, group, path, group->indexes.items, group->indexes.count);
+    }
+    group->method = "uprobe";
+    return attach_singly(context, group, path);
+}

@@ -1,0 +1,120 @@
+#include "capture/collect/deliver.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "event/decode.h"
+#include "symbol/demangle.h"
+#include "symbol/symbolizer.h"
+
+#define FLUSH_PERIOD (250 * MILLISECOND)
+#define IDLE_PERIOD (2 * SECOND)
+#define TIME_FOR_BACKLOG (2 * SECOND)
+/* An event that takes longer is waiting for a debug file, which is not the backlog's doing. */
+#define SLOW_EVENT (100 * MILLISECOND)
+
+struct delivery {
+    struct kernel *kernel;
+    struct sink *sink;
+    const struct item *item;
+    struct text values;
+    uint64_t unix_offset;
+    uint64_t backlog_time;
+    uint64_t *dropped;
+};
+
+static bool name_in(struct object *object, uint64_t address, struct text *name)
+{
+    const struct naming *naming = object ? image_name(image_of(object), address, true) : NULL;
+    if (!naming || !naming->symbol)
+        return false;
+    SCOPED(heap) char *plain = demangle(naming->symbol, false);
+    text_printf(name, "%s+0x%" PRIx64, plain ?: naming->symbol, naming->offset);
+    return true;
+}
+
+static bool name_address(void *context, uint64_t address, bool user, struct text *name)
+{
+    const struct delivery *delivery = context;
+    if (!user) {
+        struct kernel_place place = kernel_locate(delivery->kernel, address);
+        SCOPED(object) struct object *object = place.object;
+        return name_in(object, place.address, name);
+    }
+    const struct stack *named = delivery->item->named;
+    for (size_t i = 0; named && i < named->count; i++)
+        if (named->frames[i].runtime_address == address)
+            return name_in(named->frames[i].object, named->frames[i].address, name);
+    return false;
+}
+
+static struct error *deliver(struct delivery *delivery, const struct item *item)
+{
+    if (!item->site)
+        return delivery->sink->interval ? delivery->sink->interval(delivery->sink) : NULL;
+    delivery->item = item;
+    delivery->values.length = 0;
+    values_decode(item->site->layout, (struct span){(const uint8_t *)(item + 1), item->values_size},
+                  name_address, delivery, &delivery->values);
+    struct event event = {
+        .count = item->count,
+        .time = item->time ? item->time + delivery->unix_offset : 0,
+        .probe = item->site->label,
+        .pid = item->pid,
+        .tid = item->tid,
+        .cpu = item->cpu,
+        .comm = item->comm,
+        .values = {(const uint8_t *)text_string(&delivery->values), delivery->values.length},
+        .kernel = item->kernel,
+        .user = item->user};
+    if (item->container)
+        event.container = (struct container_label){item->container->id, item->container->name,
+                                                   item->container->pod};
+    return delivery->sink->add(delivery->sink, &event);
+}
+
+static struct error *deliver_backlog(struct delivery *delivery, const struct item *item)
+{
+    if (delivery->backlog_time > TIME_FOR_BACKLOG && item->time) {
+        *delivery->dropped += item->count;
+        return NULL;
+    }
+    uint64_t start = clock_now();
+    struct error *error = deliver(delivery, item);
+    uint64_t time = clock_now() - start;
+    delivery->backlog_time += time < SLOW_EVENT ? time : SLOW_EVENT;
+    return error;
+}
+
+struct error *deliver_all(struct queue *queue, const struct drain *drain, struct kernel *kernel,
+                          struct sink *sink, uint64_t *dropped)
+{
+    struct delivery delivery = {
+        .kernel = kernel, .sink = sink, .unix_offset = clock_unix_offset(), .dropped = dropped};
+    SCOPED(text) struct text batch = {0};
+    struct error *error = NULL;
+    uint64_t next_summary = 0, last_batch = 0;
+    while (!error &&
+           queue_take(queue, &batch,
+                      clock_now() - last_batch < IDLE_PERIOD ? FLUSH_PERIOD : IDLE_PERIOD)) {
+        if (batch.length)
+            last_batch = clock_now();
+        for (const struct item *item = NULL; (item = batch_next(&batch, item));) {
+            if (!error)
+                error =
+                    interrupt_count() ? deliver_backlog(&delivery, item) : deliver(&delivery, item);
+            item_release(item);
+        }
+        struct summary so_far;
+        bool summarize = clock_now() >= next_summary;
+        if (summarize) {
+            drain_summarize(drain, &so_far);
+            next_summary = clock_now() + FLUSH_PERIOD;
+        }
+        if (!error)
+            error = sink->flush(sink, summarize ? &so_far : NULL);
+    }
+    text_guard(&delivery.values);
+    return error;
+}

@@ -1,0 +1,80 @@
+#include "capture/collect/kernel_stack.h"
+
+#include "base/file.h"
+#include "base/glob.h"
+#include "base/notice.h"
+
+#define TRACER_FUNCTIONS                                                                       \
+    "bpf_get_stack* __bpf_get_stack bpf_trace_run* trace_call_bpf perf_trace_* __traceiter_* " \
+    "do_perf_trace_*"
+/* How far into a function the place of its ftrace call or breakpoint may be reported. */
+#define ENTRY_SPAN 16
+
+static size_t kernel_frame_limit(void)
+{
+    static size_t limit;
+    if (!limit) {
+        SCOPED(heap) char *setting = file_contents("/proc/sys/kernel/perf_event_max_stack");
+        limit = strtoul(setting ?: "127", NULL, 10);
+    }
+    return limit < MAX_KERNEL_FRAMES ? limit : MAX_KERNEL_FRAMES;
+}
+
+static bool is_tracers(struct kernel *kernel, uint64_t address)
+{
+    struct kernel_place place = kernel_locate(kernel, address);
+    SCOPED(object) struct object *object = place.object;
+    return !object || object->kind == OBJECT_KERNEL_CODE ||
+           glob_matches_any(TRACER_FUNCTIONS, place.symbol);
+}
+
+/* Returns whether the first address is where the CPU was, and not a return address. */
+static bool start_at_site(struct kernel *kernel, const struct site *site, const uint64_t *addresses,
+                          size_t count, uint64_t link, struct numbers *chain)
+{
+    size_t skip = 0;
+    if (site->kind == SITE_KPROBE || site->kind == SITE_TRACEPOINT)
+        while (skip < count && addresses[skip] - site->runtime_address >= ENTRY_SPAN &&
+               is_tracers(kernel, addresses[skip]))
+            skip++;
+    if (site->kind == SITE_KPROBE || site->kind == SITE_KRETPROBE)
+        VEC_PUSH(chain, site->runtime_address);
+    if (site->kind == SITE_KPROBE) {
+        skip += skip < count && addresses[skip] - site->runtime_address < ENTRY_SPAN;
+        /* On entry a function has no frame yet, so a walk of frames misses its caller. */
+        if (link && !site->offset && (skip == count || addresses[skip] != link))
+            VEC_PUSH(chain, link);
+    }
+    for (size_t i = skip; i < count; i++)
+        VEC_PUSH(chain, addresses[i]);
+    return site->kind != SITE_TRACEPOINT;
+}
+
+struct stack *kernel_stack_new(struct kernel *kernel, const struct site *site,
+                               const uint64_t *addresses, size_t count, uint64_t link, size_t limit)
+{
+    if (kernel_hides_addresses(kernel)) {
+        notice_once(NOTICE_WARNING,
+                    "the kernel hides its addresses, so there are no kernel frames\n"
+                    "run as root with CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1");
+        return stack_new(NULL, 0, END_HIDDEN_ADDRESSES);
+    }
+    SCOPED(vec) struct numbers chain = {0};
+    SCOPED(vec) struct frames frames = {0};
+    bool exact = start_at_site(kernel, site, addresses, count, link, &chain),
+         at_entry_point = false;
+    for (size_t i = 0; i < chain.count && i < limit; i++) {
+        struct kernel_place place = kernel_locate(kernel, chain.items[i] - !exact);
+        uint64_t address = place.object ? place.address + !exact : chain.items[i];
+        VEC_PUSH(&frames, (struct frame){place.object, address, chain.items[i], .exact = exact});
+        /* What follows an entry point is the code that it interrupted. */
+        exact = at_entry_point = glob_matches_any(arch_host()->kernel_outermost, place.symbol);
+    }
+    enum stack_end end = at_entry_point ? END_COMPLETE : END_KERNEL_UNWINDER;
+    if (chain.count > limit || count >= kernel_frame_limit())
+        end = END_MAX_STACK;
+    struct stack *stack = stack_new(frames.items, frames.count, end);
+    VEC_EACH(frame, &frames)
+        object_release(frame->object);
+    return stack;
+}

@@ -1,0 +1,339 @@
+#include "capture/load/programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "arch/arch.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/notice.h"
+#include "capture/load/features.h"
+#include "kernel/perf.h"
+#include "process/proc.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffc
+#define SPARE_SCRATCHES 16
+#define MAX_PROCESSES 65536
+#define MAX_CALLS 65536
+#define MAX_TABLES 8192
+#define MAX_BUSY_PROCESSES 1024
+#define LOG_TAIL 1500
+
+#define EMBED(name, file)                                                               \
+    __asm__(".pushsection .rodata\n.balign 8\n" #name ":\n.incbin \"" file "\"\n" #name \
+            "_end:\n.balign 8\n.popsection");                                           \
+    extern const char name[] __attribute__((visibility("hidden"))),                     \
+        name##_end[] __attribute__((visibility("hidden")))
+
+EMBED(full_build, "bpf/full.o");
+EMBED(plain_build, "bpf/plain.o");
+
+static const char *const program_names[PROGRAMS] = {
+    "on_uprobe",     "on_sleepable_uprobe", "on_kprobe",  "on_kprobe_multi",
+    "on_tracepoint", "on_perf_event",       "on_fork",    "on_exec",
+    "identify",      "on_fentry0",          "on_fentry1", "on_fentry2",
+    "on_fentry3"};
+
+static const char *const map_names[MAPS] = {
+    "sites",   "ops",       "counters",       "grouped_sites", "calls",
+    "filter",  "processes", "busy_processes", "cgroups",       "netns_owners",
+    "objects", "pages",     "arena",          "identity",      "ring"};
+
+static struct text load_log;
+
+static PRINTF(2, 0) int keep_log(enum libbpf_print_level level, const char *format,
+                                 va_list arguments)
+{
+    if (level == LIBBPF_WARN)
+        text_vprintf(&load_log, format, arguments);
+    return 0;
+}
+
+/* Where that member lies in a type, through unnamed members too; or -1. */
+static int64_t member_offset(const struct btf *btf, uint32_t type_id, const char *name)
+{
+    const struct btf_type *type = btf__type_by_id(btf, (uint32_t)btf__resolve_type(btf, type_id));
+    for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+        const struct btf_member *member = &btf_members(type)[i];
+        const char *own = btf__name_by_offset(btf, member->name_off);
+        int64_t within = *own ? -(strcmp(own, name) != 0) : member_offset(btf, member->type, name);
+        if (within >= 0)
+            return btf_member_bit_offset(type, i) / 8 + within;
+    }
+    return -1;
+}
+
+/* Where a per-CPU variable of that name, or its member "preempt_count", lies among the others. */
+static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *offset)
+{
+    int id = name ? btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC) : -1;
+    const struct btf_type *section = id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
+    for (int i = 0; section && i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
+        if (strcmp(btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off),
+                   name) != 0)
+            continue;
+        *offset = variable->offset + MAX(member_offset(btf, variable->type, "preempt_count"), 0);
+        return true;
+    }
+    return false;
+}
+
+static void find_preempt_count(struct settings *settings)
+{
+    const char *const *names = arch_host()->preempt_counts;
+    struct btf *btf = names[0] ? btf__load_vmlinux_btf() : NULL;
+    int64_t count, queue;
+    if (btf && per_cpu_offset(btf, "runqueues", &queue) &&
+        (per_cpu_offset(btf, names[0], &count) || per_cpu_offset(btf, names[1], &count))) {
+        settings->has_preempt_delta = true;
+        settings->preempt_delta = count - queue;
+    } else if (names[0]) {
+        notice(NOTICE_WARNING, "this kernel's BTF does not show when a hit is in an interrupt; "
+                               "such hits are charged to the interrupted process");
+    }
+    btf__free(btf);
+}
+
+static void resize(struct bpf_object *object, const char *name, uint64_t entries)
+{
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, name), (uint32_t)MAX(entries, 1));
+}
+
+static void size_maps(struct bpf_object *object, const struct program_needs *needs)
+{
+    const struct settings *settings = &needs->settings;
+    resize(object, "scratches", settings->scratch_slots);
+    resize(object, "sites", needs->sites);
+    resize(object, "ops", needs->ops);
+    resize(object, "counters", needs->probes);
+    resize(object, "grouped_sites", needs->sites);
+    resize(object, "calls", settings->saved_size ? MAX_CALLS : 0);
+    resize(object, "processes", settings->follow_forks ? MAX_PROCESSES : MAX_PROCESSES / 16);
+    resize(object, "busy_processes",
+           settings->timing ? MAX_BUSY_PROCESSES + 128 * settings->cpus : 0);
+    resize(object, "objects", settings->walk_in_bpf ? MAX_TABLES : 0);
+    resize(object, "pages", settings->walk_in_bpf ? TABLE_MEMORY_LIMIT / STACK_PAGE : 0);
+    resize(object, "tally_index", settings->counting ? 1 << TALLY_INDEX_BITS : 0);
+    resize(object, "ring", settings->ring_size);
+    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "calls"),
+                            MAX(settings->saved_size, 8));
+    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "arena"),
+                            settings->arena_size + ARENA_SLACK);
+}
+
+static struct bpf_map *section_map(const struct bpf_object *object, const char *section)
+{
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, object) if (ends_with(bpf_map__name(map), section)) break;
+    return map;
+}
+
+static int configure(struct bpf_object *object, const struct program_needs *needs)
+{
+    size_maps(object, needs);
+    for (int i = 0; i < PROGRAMS; i++) {
+        struct bpf_program *program = bpf_object__find_program_by_name(object, program_names[i]);
+        bpf_program__set_autoload(program, needs->wanted[i]);
+        if (i <= PROGRAM_SLEEPABLE_UPROBE && needs->uprobe_multi)
+            bpf_program__set_expected_attach_type(program,
+                                                  (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+        if (i >= PROGRAM_FENTRY && needs->wanted[i] &&
+            bpf_program__set_attach_target(program, 0, needs->fentry_functions[i - PROGRAM_FENTRY]))
+            return -ENOENT;
+    }
+    return bpf_map__set_initial_value(section_map(object, ".rodata"), &needs->settings,
+                                      sizeof(needs->settings));
+}
+
+static struct error *explain_refusal(int code)
+{
+    const char *log = text_string(&load_log);
+    notice(NOTICE_DETAIL, "%s",
+           log + (load_log.length > LOG_TAIL ? load_log.length - LOG_TAIL : 0));
+    return error_hint(error_errno(code, "the kernel refused stacktap's BPF programs"),
+                      code == ENOMEM ? "try a smaller --buffer"
+                                     : "-v shows the kernel's reason; see also 'stacktap doctor'");
+}
+
+static struct error *load(struct programs *programs)
+{
+    bool full = feature_present(FEATURE_LOOPS);
+    const char *start = full ? full_build : plain_build,
+               *end = full ? full_build_end : plain_build_end;
+    load_log.length = 0;
+    libbpf_set_print(keep_log);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stacktap");
+    struct bpf_object *object =
+        bpf_object__open_mem(start, (uintptr_t)end - (uintptr_t)start, &options);
+    int failure =
+        object ? -(configure(object, &programs->needs) ?: bpf_object__load(object)) : errno;
+    if (failure) {
+        bpf_object__close(object);
+        return explain_refusal(failure);
+    }
+    programs->object = object;
+    for (int i = 0; i < PROGRAMS; i++)
+        programs->fds[i] =
+            MAX(bpf_program__fd(bpf_object__find_program_by_name(object, program_names[i])), -1);
+    for (int i = 0; i < MAPS; i++)
+        programs->maps[i] = bpf_object__find_map_fd_by_name(object, map_names[i]);
+    void *control = mmap(NULL, sizeof(struct control), PROT_READ | PROT_WRITE, MAP_SHARED,
+                         bpf_map__fd(section_map(object, ".bss")), 0);
+    if (control == MAP_FAILED)
+        return error_errno(errno, "cannot map the BPF programs' memory");
+    programs->control = control;
+    return NULL;
+}
+
+static void unload(struct programs *programs)
+{
+    if (programs->control)
+        munmap((void *)programs->control, sizeof(struct control));
+    bpf_object__close(programs->object);
+}
+
+static bool run_identify(const struct programs *programs, const void *address,
+                         struct identity *identity)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    uint64_t argument = (uintptr_t)address;
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
+    pthread_mutex_lock(&lock);
+    bool answered = !bpf_prog_test_run_opts(programs->fds[PROGRAM_IDENTIFY], &run) && !run.retval &&
+                    !bpf_map_lookup_elem(programs->maps[MAP_IDENTITY], &(uint32_t){0}, identity);
+    pthread_mutex_unlock(&lock);
+    return answered;
+}
+
+/* From inside a PID namespace, only BPF can tell how deep it is and what the tracer is called
+ * outside. */
+static struct error *find_own_pid(struct settings *settings)
+{
+    settings->tracer_pid = (uint32_t)getpid();
+    settings->pid_namespace = proc_namespace("/proc/self/ns/pid");
+    if (settings->pid_namespace == INITIAL_PID_NAMESPACE)
+        return NULL;
+    struct programs scout = {
+        .needs = {.settings = {.scratch_slots = 1, .ring_size = (uint32_t)getpagesize()},
+                  .wanted[PROGRAM_IDENTIFY] = true}};
+    struct identity own = {0};
+    struct error *error = load(&scout);
+    if (!error && !run_identify(&scout, NULL, &own))
+        error = error_errno(errno, "cannot run a BPF program");
+    unload(&scout);
+    settings->tracer_pid = own.pid;
+    settings->pid_level = own.pid_level;
+    settings->pid_namespace = own.pid_namespace;
+    return error;
+}
+
+/* Gives up what is only a gain, if any is left. */
+static bool ask_for_less(struct program_needs *needs)
+{
+    if (needs->wanted[PROGRAM_FENTRY]) {
+        memset(&needs->wanted[PROGRAM_FENTRY], 0, FENTRY_PROGRAMS * sizeof(bool));
+        return true;
+    }
+    if (!needs->wanted[PROGRAM_SLEEPABLE_UPROBE])
+        return false;
+    needs->wanted[PROGRAM_SLEEPABLE_UPROBE] = false;
+    needs->wanted[PROGRAM_UPROBE] = true;
+    return true;
+}
+
+struct error *programs_load(const struct program_needs *needs, struct programs **result)
+{
+    struct programs *programs = *result = NEW(struct programs);
+    programs->needs = *needs;
+    programs->needs.wanted[PROGRAM_IDENTIFY] = true;
+    struct settings *settings = &programs->needs.settings;
+    settings->cpus = (uint32_t)libbpf_num_possible_cpus();
+    settings->scratch_slots = settings->cpus + SPARE_SCRATCHES + MIN(settings->cpus, 64);
+    settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
+    TRY(find_own_pid(settings));
+    if (needs->wanted[PROGRAM_KPROBE] || needs->wanted[PROGRAM_TRACEPOINT] ||
+        needs->wanted[PROGRAM_PERF_EVENT])
+        find_preempt_count(settings);
+    struct error *error = load(programs);
+    while (error && !programs->object && ask_for_less(&programs->needs)) {
+        error_free(error);
+        error = load(programs);
+    }
+    text_guard(&load_log);
+    load_log = (struct text){0};
+    return error;
+}
+
+void programs_free(struct programs *programs)
+{
+    if (programs)
+        unload(programs);
+    free(programs);
+}
+
+void programs_identify(const struct programs *programs, int fd, struct identity *identity)
+{
+    void *view = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    bool found = false;
+    /* The search fails now and then, while another thread changes the tracer's mappings. */
+    for (int attempt = 0; attempt < 8 && view != MAP_FAILED && !found; attempt++)
+        found = run_identify(programs, view, identity) && identity->found;
+    if (view != MAP_FAILED)
+        munmap(view, 1);
+    if (found)
+        return;
+    struct stat status = {0};
+    fstat(fd, &status);
+    uint64_t modified = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
+    *identity = (struct identity){.key = {status.st_ino, modified ^ status.st_dev},
+                                  .inode_number = status.st_ino};
+}
+
+void programs_add_counters(const struct programs *programs, uint32_t probe,
+                           struct probe_counters *sum)
+{
+    uint32_t cpus = programs->needs.settings.cpus;
+    SCOPED(heap) struct probe_counters *each = xcalloc(cpus, sizeof(*each));
+    bpf_map_lookup_elem(programs->maps[MAP_COUNTERS], &probe, each);
+    for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+        sum->fired += each[cpu].fired;
+        sum->hits += each[cpu].hits;
+        sum->lost += each[cpu].lost;
+        sum->skipped += each[cpu].skipped;
+        sum->missed += each[cpu].missed;
+        sum->timed += each[cpu].timed;
+        sum->timed_ns += each[cpu].timed_ns;
+    }
+}
+
+uint64_t programs_recursion_misses(const struct programs *programs)
+{
+    uint64_t misses = 0;
+    for (int i = 0; i < PROGRAMS; i++) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+        if (programs->fds[i] >= 0 && !bpf_obj_get_info_by_fd(programs->fds[i], &info, &size))
+            misses += info.recursion_misses;
+    }
+    return misses;
+}
+
+uint64_t programs_map_memory(const struct programs *programs)
+{
+    uint64_t total = 0;
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, programs->object)
+    {
+        SCOPED(heap) char *info = file_contents("/proc/self/fdinfo/%d", bpf_map__fd(map));
+        const char *field = info ? strstr(info, "memlock:") : NULL;
+        total += field ? strtoull(field + strlen("memlock:"), NULL, 10) : 0;
+    }
+    return total;
+}

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "capture/programs.h"
-#include "capture/targets.h"
-
-/* Decides which programs a run needs and how they are set up. Fails if the kernel lacks a kind of
- * probe that the plan has. */
-MUST_CHECK struct error *needs_decide(const struct request *request, const struct targets *targets,
-                                      const struct plan *plan, struct program_needs *needs);

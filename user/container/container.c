@@ -1,0 +1,258 @@
+/* A container may make cgroups of any name below its own, so the outermost match decides. The one
+ * exception is a container that no runtime here knows: stacktap may be inside it, beside an engine
+ * whose containers are the ones of interest.
+ */
+#include "container/container.h"
+
+#include "base/escape.h"
+#include "base/file.h"
+#include "base/glob.h"
+#include "container/cgroup.h"
+#include "container/runtimes.h"
+
+/* Shorter words, such as "db", are too likely to be the start of some id by chance. */
+#define MIN_ID_PREFIX 4
+#define SHORT_ID 12
+#define MAX_LISTED 40
+
+static struct container *container_new(const char *id, const char *name, const char *pod)
+{
+    struct container *container = NEW(struct container);
+    atomic_init(&container->references, 1);
+    container->id = xstrdup(id);
+    container->name = xstrdup_or_null(name);
+    container->pod = xstrdup_or_null(pod);
+    return container;
+}
+
+struct container *container_hold(struct container *container)
+{
+    if (container)
+        atomic_fetch_add(&container->references, 1);
+    return container;
+}
+
+void container_release(struct container *container)
+{
+    if (!container || atomic_fetch_sub(&container->references, 1) != 1)
+        return;
+    free(container->id);
+    free(container->name);
+    free(container->pod);
+    free(container);
+}
+
+/* ---- From a cgroup to its container ---- */
+
+/* The named containers of one user, listed when first needed. */
+struct census {
+    bool taken, nested;
+    uint32_t user;
+    struct named_containers containers;
+};
+
+static void census_guard(struct census *census)
+{
+    named_containers_guard(&census->containers);
+}
+
+/* The user to whom systemd has handed a cgroup: user@1000.service. */
+static uint32_t user_of(const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!starts_with(names[i], "user@"))
+            continue;
+        char *end;
+        unsigned long user = strtoul(names[i] + strlen("user@"), &end, 10);
+        if (user && user < NO_USER && !strcmp(end, ".service"))
+            return (uint32_t)user;
+    }
+    return NO_USER;
+}
+
+static bool is_scope(const char *name, const char *prefix, size_t prefix_length, const char *id)
+{
+    SCOPED(heap)
+    char *scope =
+        xformat("%.*s%s%s.scope", (int)prefix_length, prefix, prefix_length ? "-" : "", id);
+    return !strcmp(name, scope);
+}
+
+/* A runtime in a cgroup namespace writes paths from there, and BPF from the true root. */
+static bool owns(const struct named_container *container, const char *path, bool nested)
+{
+    const char *id = container->id, *claim = container->metadata.cgroup, *name = path_base(path);
+    /* By default runc makes a sibling of its own cgroup, and crun a child of the root. */
+    if (!claim)
+        return is_scope(name, container->by_runc ? "runc" : "crun", strlen("crun"), id) ||
+               (!strcmp(name, id) && (container->by_runc || nested || name == path + 1));
+    const char *first = strchr(claim, ':'), *last = strrchr(claim, ':');
+    if (first != last && *claim != '/')
+        return !strcmp(name, claim) ||
+               is_scope(name, first + 1, (size_t)(last - first - 1), last + 1);
+    SCOPED(heap) char *wanted = xstrdup(claim);
+    path_normalize(wanted);
+    if (*wanted == '/' && !nested)
+        return !strcmp(path, wanted);
+    const char *tail = wanted + (*wanted == '/');
+    return *tail && path_has_tail(path, tail);
+}
+
+static struct container *named_owner(const char *const *names, size_t count, struct census *census)
+{
+    uint32_t user = user_of(names, count - 1);
+    if (!census->taken || census->user != user) {
+        census_guard(census);
+        *census = (struct census){.taken = true, .nested = cgroup_in_namespace(), .user = user};
+        runtimes_list_named(NO_USER, &census->containers);
+        if (user != NO_USER)
+            runtimes_list_named(user, &census->containers);
+    }
+    SCOPED(text) struct text path = {0};
+    for (size_t i = 0; i < count; i++)
+        text_printf(&path, "/%s", names[i]);
+    VEC_EACH(named, &census->containers)
+        if (owns(named, text_string(&path), census->nested))
+            return container_new(named->id, named->metadata.name ?: named->id, named->metadata.pod);
+    return NULL;
+}
+
+/* The container whose top cgroup this is. `known` tells whether a runtime vouches for it. */
+static struct container *container_at(const char *const *names, size_t count, struct census *census,
+                                      bool *known)
+{
+    SCOPED(heap) char *id = engine_id_of_cgroup(names[count - 1]);
+    *known = true;
+    if (!id)
+        return named_owner(names, count, census);
+    SCOPED(metadata) struct metadata metadata = {0};
+    *known = runtimes_describe(id, user_of(names, count - 1), &metadata);
+    return container_new(id, metadata.name, metadata.pod);
+}
+
+struct container *container_of_cgroup(const char *const *names, size_t count, uint32_t pid)
+{
+    (void)pid; /* whatever a process could tell about itself, it could also forge */
+    SCOPED(census) struct census census = {0};
+    SCOPED(container) struct container *outermost = NULL;
+    /* The root has no name. */
+    for (; count && (!*names[0] || !strcmp(names[0], "/")); count--)
+        names++;
+    for (size_t depth = 1; depth <= count; depth++) {
+        bool known;
+        SCOPED(container) struct container *found = container_at(names, depth, &census, &known);
+        if (found && known)
+            return TAKE(found);
+        if (!outermost)
+            outermost = TAKE(found);
+    }
+    return TAKE(outermost);
+}
+
+/* ---- From a name to its containers ---- */
+
+static bool matches_name(const struct container *container, const char *wanted)
+{
+    if (container->pod && strchr(wanted, '/')) {
+        SCOPED(heap) char *whole = xformat("%s/%s", container->pod, container->name ?: "");
+        return glob_matches(wanted, whole);
+    }
+    return glob_matches(wanted, container->name ?: container->id) || !strcmp(wanted, container->id);
+}
+
+bool container_matches(const struct container *container, const char *wanted)
+{
+    return matches_name(container, wanted) ||
+           (strlen(wanted) >= MIN_ID_PREFIX && is_engine_id(container->id) &&
+            starts_with(container->id, wanted));
+}
+
+struct search {
+    const char *wanted;
+    struct numbers *pids;
+    struct census census;
+    struct strings all, matching; /* described for the user */
+    bool by_prefix;
+};
+
+static void search_guard(struct search *search)
+{
+    census_guard(&search->census);
+    strings_guard(&search->all);
+    strings_guard(&search->matching);
+}
+
+static char *describe(const struct container *container)
+{
+    struct text line = {0};
+    if (container->pod) {
+        escape_string(&line, container->pod);
+        text_add_char(&line, '/');
+    }
+    if (container->name)
+        escape_string(&line, container->name);
+    if (is_engine_id(container->id))
+        text_printf(&line, line.length ? " (%.*s)" : "%.*s", SHORT_ID, container->id);
+    return text_take(&line);
+}
+
+static bool visit_cgroup(const struct cgroup_visit *cgroup, void *context)
+{
+    struct search *search = context;
+    if (!cgroup->names->count)
+        return true;
+    bool known;
+    SCOPED(container)
+    struct container *container = container_at((const char *const *)cgroup->names->items,
+                                               cgroup->names->count, &search->census, &known);
+    if (!container)
+        return true;
+    VEC_PUSH(&search->all, describe(container));
+    if (container_matches(container, search->wanted)) {
+        VEC_PUSH(&search->matching, describe(container));
+        search->by_prefix |= !matches_name(container, search->wanted);
+        cgroup_add_processes(cgroup->directory, search->pids);
+    }
+    return !known;
+}
+
+static struct error *with_list(struct error *error, const struct strings *containers)
+{
+    for (size_t i = 0; i < containers->count && i < MAX_LISTED; i++)
+        error = error_hint(error, "  %s", containers->items[i]);
+    if (containers->count > MAX_LISTED)
+        error = error_hint(error, "  and %zu more", containers->count - MAX_LISTED);
+    return error;
+}
+
+static void search_all(struct search *search)
+{
+    cgroup_walk(cgroup_default_subsystem(), visit_cgroup, search);
+    strings_sort_unique(&search->all);
+    strings_sort_unique(&search->matching);
+}
+
+struct error *container_processes(const char *wanted, struct numbers *pids)
+{
+    SCOPED(search) struct search search = {.wanted = wanted, .pids = pids};
+    search_all(&search);
+    if (search.by_prefix && search.matching.count > 1)
+        return with_list(error_new("'%s' fits several containers; give more of the id:", wanted),
+                         &search.matching);
+    if (search.matching.count || glob_has_wildcard(wanted))
+        return NULL;
+    struct error *error = error_new("there is no container '%s'", wanted);
+    if (search.all.count)
+        error = with_list(error_hint(error, "these are running:"), &search.all);
+    else
+        error = error_hint(error, "no running container can be seen from here");
+    return error_hint(error, "to wait for one that has yet to start, give a glob: '%s*'", wanted);
+}
+
+size_t container_count(void)
+{
+    SCOPED(vec) struct numbers pids = {0};
+    SCOPED(search) struct search search = {.wanted = "", .pids = &pids};
+    search_all(&search);
+    return search.all.count;
+}

@@ -1,0 +1,284 @@
+#include "container/runtimes.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/notice.h"
+#include "base/parse.h"
+#include "container/host.h"
+
+/* Each holds NAMESPACE/ID/config.json. */
+static const char *const containerd_tasks[] = {
+    "/run/containerd/io.containerd.runtime.v2.task",
+    "/run/k3s/containerd/io.containerd.runtime.v2.task", /* RKE2 too */
+    "/run/k0s/containerd/io.containerd.runtime.v2.task",
+    "/var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task",
+};
+
+struct lookup {
+    int root;
+    const char *id;
+    struct metadata *metadata;
+    bool known;
+};
+
+static bool read_file(int root, enum metadata_format format, const char *path, const char *id,
+                      struct metadata *metadata)
+{
+    SCOPED(text) struct text contents = {0};
+    if (!file_read(root, path, MAX_METADATA_SIZE + 1, &contents) || !contents.length)
+        return false;
+    struct span document = {(const uint8_t *)contents.data, contents.length};
+    if (metadata_parse(format, document, id, metadata))
+        return true;
+    notice(NOTICE_DETAIL, "%s is malformed or too large; a container may lack its name", path);
+    return false;
+}
+
+PRINTF(3, 4)
+static void consult(struct lookup *lookup, enum metadata_format format, const char *path_format,
+                    ...)
+{
+    if (lookup->metadata->name)
+        return;
+    SCOPED(text) struct text path = {0};
+    TEXT_ADD_VARIADIC(&path, path_format);
+    bool valid = read_file(lookup->root, format, text_string(&path), lookup->id, lookup->metadata);
+    lookup->known |= (valid && format != METADATA_STORAGE_LIST) || lookup->metadata->name;
+}
+
+/* The directory that a file of settings names, or NULL. */
+static char *configured_directory(int root, enum metadata_format format, const char *path)
+{
+    SCOPED(metadata) struct metadata settings = {0};
+    read_file(root, format, path, "", &settings);
+    return TAKE(settings.directory);
+}
+
+static void ask_docker(struct lookup *lookup, const char *data_root)
+{
+    if (data_root)
+        consult(lookup, METADATA_DOCKER_CONFIG, "%s/containers/%s/config.v2.json", data_root,
+                lookup->id);
+}
+
+static void ask_containerd(struct lookup *lookup, const char *tasks)
+{
+    SCOPED(strings) struct strings namespaces = {0};
+    file_list(lookup->root, tasks, &namespaces);
+    VEC_EACH(space, &namespaces)
+        consult(lookup, METADATA_OCI_CONFIG, "%s/%s/%s/config.json", tasks, *space, lookup->id);
+}
+
+/* A DRIVER-containers directory of Podman or CRI-O. Those run with --rm are listed apart. */
+static void ask_store_directory(struct lookup *lookup, const char *directory)
+{
+    consult(lookup, METADATA_OCI_CONFIG, "%s/%s/userdata/config.json", directory, lookup->id);
+    consult(lookup, METADATA_STORAGE_LIST, "%s/volatile-containers.json", directory);
+    consult(lookup, METADATA_STORAGE_LIST, "%s/containers.json", directory);
+}
+
+static void ask_store(struct lookup *lookup, const char *store)
+{
+    SCOPED(strings) struct strings names = {0};
+    if (!store || lookup->metadata->name || !file_list(lookup->root, store, &names))
+        return;
+    VEC_EACH(name, &names) {
+        SCOPED(heap) char *directory = xformat("%s/%s", store, *name);
+        if (ends_with(*name, "-containers"))
+            ask_store_directory(lookup, directory);
+    }
+}
+
+/* The runtime's own state leads to a store in an unusual place: the bundle is STORE/ID/userdata. */
+static void ask_oci_runtimes(struct lookup *lookup, const char *run)
+{
+    consult(lookup, METADATA_OCI_CONFIG, "%s/crun/%s/config.json", run, lookup->id);
+    consult(lookup, METADATA_CRUN_STATUS, "%s/crun/%s/status", run, lookup->id);
+    consult(lookup, METADATA_RUNC_STATE, "%s/runc/%s/state.json", run, lookup->id);
+    SCOPED(heap) char *bundle = TAKE(lookup->metadata->directory);
+    SCOPED(heap) char *tail = xformat("/%s/userdata", lookup->id);
+    if (bundle && ends_with(bundle, tail)) {
+        bundle[strlen(bundle) - strlen(tail)] = '\0';
+        ask_store_directory(lookup, bundle);
+    }
+}
+
+static void ask_system(struct lookup *lookup)
+{
+    ask_docker(lookup, "/var/lib/docker");
+    for (size_t i = 0; i < ARRAY_SIZE(containerd_tasks); i++)
+        ask_containerd(lookup, containerd_tasks[i]);
+    ask_store(lookup, "/run/containers/storage");
+    ask_store(lookup, "/var/lib/containers/storage");
+    ask_oci_runtimes(lookup, "/run");
+    ask_docker(lookup, "/var/snap/docker/common/var-lib-docker");
+    if (lookup->metadata->name)
+        return;
+    SCOPED(heap)
+    char *data_root =
+        configured_directory(lookup->root, METADATA_DOCKER_DAEMON, "/etc/docker/daemon.json");
+    SCOPED(heap)
+    char *store =
+        configured_directory(lookup->root, METADATA_STORAGE_CONF, "/etc/containers/storage.conf");
+    ask_docker(lookup, data_root);
+    ask_store(lookup, store);
+}
+
+/* From the host's file, since a name service may be slow and knows only stacktap's own root. */
+static char *home_of(int root, uint32_t user)
+{
+    SCOPED(text) struct text contents = {0};
+    file_read(root, "/etc/passwd", MAX_METADATA_SIZE, &contents);
+    SCOPED(heap) char *lines = text_take(&contents);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        const char *fields[6];
+        for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+            fields[i] = strsep(&line, ":");
+        uint64_t number;
+        if (fields[5] && parse_number(fields[2], &number) && number == user)
+            return xstrdup(fields[5]);
+    }
+    return NULL;
+}
+
+static void ask_rootless(struct lookup *lookup, uint32_t user)
+{
+    SCOPED(heap) char *run = xformat("/run/user/%u", user);
+    ask_oci_runtimes(lookup, run);
+    SCOPED(heap) char *home = lookup->metadata->name ? NULL : home_of(lookup->root, user);
+    if (!home)
+        return;
+    SCOPED(heap) char *store = xformat("%s/.local/share/containers/storage", home);
+    SCOPED(heap) char *data_root = xformat("%s/.local/share/docker", home);
+    ask_store(lookup, store);
+    ask_docker(lookup, data_root);
+}
+
+bool runtimes_describe(const char *id, uint32_t user, struct metadata *metadata)
+{
+    const struct host_roots *roots = host_roots();
+    struct lookup lookup = {.id = id, .metadata = metadata};
+    for (size_t i = 0; i < roots->count && !metadata->name; i++) {
+        lookup.root = roots->fds[i];
+        /* A user may make a cgroup of any name, but must not pass for one of root's containers. */
+        if (user == NO_USER)
+            ask_system(&lookup);
+        else
+            ask_rootless(&lookup, user);
+    }
+    return lookup.known;
+}
+
+/* ---- Containers with ids of their users' choosing ---- */
+
+struct file_version {
+    uint64_t device, inode, size, seconds, nanoseconds;
+};
+
+struct remembered {
+    struct metadata metadata;
+    uint32_t user;
+    bool seen;
+};
+
+static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map memory; /* struct file_version to struct remembered */
+
+struct listing {
+    int root;
+    uint32_t user;
+    struct named_containers *containers;
+};
+
+static struct metadata read_remembered(const struct listing *listing, enum metadata_format format,
+                                       const char *path)
+{
+    SCOPED(fd) int fd = file_locate(listing->root, path);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status))
+        return (struct metadata){0};
+    struct file_version version = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                   (uint64_t)status.st_ctim.tv_sec,
+                                   (uint64_t)status.st_ctim.tv_nsec};
+    struct remembered *known = map_get(&memory, KEY(version));
+    if (!known) {
+        known = map_entry(&memory, KEY(version))->value = NEW(struct remembered);
+        known->user = listing->user;
+        read_file(listing->root, format, path, "", &known->metadata);
+    }
+    known->seen = true;
+    return (struct metadata){.name = xstrdup_or_null(known->metadata.name),
+                             .pod = xstrdup_or_null(known->metadata.pod),
+                             .cgroup = xstrdup_or_null(known->metadata.cgroup)};
+}
+
+/* crun copies the configuration there before it makes the cgroup. runc writes its state only after
+ * that, so for a moment the id is all there is. */
+static void list_states(const struct listing *listing, const char *directory,
+                        enum metadata_format format)
+{
+    SCOPED(strings) struct strings ids = {0};
+    file_list(listing->root, directory, &ids);
+    VEC_EACH(id, &ids) {
+        if (**id == '.' || is_engine_id(*id))
+            continue;
+        SCOPED(heap)
+        char *path = xformat("%s/%s/%s", directory, *id,
+                             format == METADATA_RUNC_STATE ? "state.json" : "config.json");
+        VEC_PUSH(listing->containers,
+                 (struct named_container){xstrdup(*id), read_remembered(listing, format, path),
+                                          format == METADATA_RUNC_STATE});
+    }
+}
+
+static void list_root(const struct listing *listing)
+{
+    SCOPED(heap)
+    char *run = listing->user == NO_USER ? xstrdup("/run") : xformat("/run/user/%u", listing->user);
+    SCOPED(heap) char *crun = xformat("%s/crun", run);
+    SCOPED(heap) char *runc = xformat("%s/runc", run);
+    list_states(listing, crun, METADATA_OCI_CONFIG);
+    list_states(listing, runc, METADATA_RUNC_STATE);
+    for (size_t i = 0; i < ARRAY_SIZE(containerd_tasks) && listing->user == NO_USER; i++) {
+        SCOPED(strings) struct strings namespaces = {0};
+        file_list(listing->root, containerd_tasks[i], &namespaces);
+        VEC_EACH(space, &namespaces) {
+            SCOPED(heap) char *directory = xformat("%s/%s", containerd_tasks[i], *space);
+            list_states(listing, directory, METADATA_OCI_CONFIG);
+        }
+    }
+}
+
+static bool forget_unseen(struct map_entry *entry, void *user)
+{
+    struct remembered *known = entry->value;
+    if (known->seen || known->user != *(const uint32_t *)user)
+        return false;
+    metadata_guard(&known->metadata);
+    free(known);
+    return true;
+}
+
+void runtimes_list_named(uint32_t user, struct named_containers *containers)
+{
+    const struct host_roots *roots = host_roots();
+    pthread_mutex_lock(&memory_lock);
+    MAP_EACH(entry, &memory)
+        ((struct remembered *)entry->value)->seen = false;
+    for (size_t i = 0; i < roots->count; i++)
+        list_root(&(struct listing){roots->fds[i], user, containers});
+    map_sweep(&memory, forget_unseen, &user);
+    pthread_mutex_unlock(&memory_lock);
+}
+
+void named_containers_guard(struct named_containers *containers)
+{
+    VEC_EACH(container, containers) {
+        free(container->id);
+        metadata_guard(&container->metadata);
+    }
+    VEC_FREE(containers);
+}

@@ -1,0 +1,231 @@
+#include "process/events.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/notice.h"
+#include "base/text.h"
+#include "kernel/perf.h"
+#include "process/proc.h"
+
+#define BUFFER_SIZE ((size_t)1 << 20)
+#define ALL_BUFFERS_SIZE ((size_t)16 << 20)
+#define SMALLEST_BUFFER ((size_t)64 << 10)
+#define LARGEST_EVENT 4200
+/* Beyond so many events, one for each CPU is cheaper than one for each thread on each CPU. */
+#define MAX_THREAD_EVENTS 2048
+
+struct buffer {
+    int fd;
+    struct perf_event_mmap_page *page;
+    size_t mapped_size;
+    uint64_t last_time;
+};
+
+struct pending {
+    uint64_t time, order;
+    struct perf_event_header *event;
+};
+
+struct follower {
+    VEC(int) fds;
+    VEC(struct buffer) buffers;
+    VEC(struct pending) pending;
+    uint64_t events;
+    bool only_known; /* the events come from more processes than are wanted */
+    bool descendants;
+};
+
+struct mmap_event {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    uint64_t start, size, offset;
+    uint32_t major, minor;
+    uint64_t inode, generation;
+    uint32_t protection, flags;
+    char path[];
+};
+
+/* Of fork and exit. That of exec starts the same, with a tid in place of the parent. */
+struct task_event {
+    struct perf_event_header header;
+    uint32_t pid, parent, tid;
+};
+
+static struct error *map_buffer(struct follower *follower, int fd, int epoll)
+{
+    size_t size = BUFFER_SIZE, page = (size_t)getpagesize();
+    while (size > 4 * SMALLEST_BUFFER && size * (size_t)cpu_limit() > ALL_BUFFERS_SIZE)
+        size /= 2;
+    for (; size >= SMALLEST_BUFFER; size /= 2) {
+        void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (memory == MAP_FAILED)
+            continue;
+        VEC_PUSH(&follower->buffers, (struct buffer){fd, memory, page + size, clock_now()});
+        epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+        return NULL;
+    }
+    return error_hint(error_errno(errno, "cannot map a buffer for process events"),
+                      "raise the limit on locked memory, or give stacktap CAP_IPC_LOCK");
+}
+
+static struct error *open_on_cpu(struct follower *follower, const struct numbers *tids, int cpu,
+                                 int epoll)
+{
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .sample_type = PERF_SAMPLE_TIME,
+                                         .sample_id_all = 1,
+                                         .mmap = 1,
+                                         .mmap2 = 1,
+                                         .comm = 1,
+                                         .comm_exec = 1,
+                                         .task = 1,
+                                         .inherit = tids->count > 0,
+                                         .inherit_thread =
+                                             tids->count > 0 && !follower->descendants,
+                                         .watermark = 1,
+                                         .wakeup_watermark = 1,
+                                         .use_clockid = 1,
+                                         .clockid = CLOCK_MONOTONIC};
+    int first = -1;
+    for (size_t i = 0; i < MAX(tids->count, 1); i++) {
+        int fd = perf_open(attributes, tids->count ? (int)tids->items[i] : -1, cpu);
+        if (fd < 0 && (errno == ESRCH || errno == ENODEV))
+            continue;
+        if (fd < 0)
+            return error_hint(error_errno(errno, "cannot follow processes through perf events"),
+                              "see 'stacktap doctor'");
+        VEC_PUSH(&follower->fds, fd);
+        if (first < 0)
+            TRY(map_buffer(follower, first = fd, epoll));
+        else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, first))
+            return error_errno(errno, "cannot share a buffer for process events");
+    }
+    return NULL;
+}
+
+struct error *follower_start(const struct numbers *pids, bool descendants, int epoll,
+                             struct follower **result)
+{
+    struct follower *follower = *result = NEW(struct follower);
+    SCOPED(vec) struct numbers tids = {0};
+    VEC_EACH(pid, pids)
+        proc_threads(*pid, &tids);
+    follower->descendants = descendants;
+    follower->only_known = pids->count;
+    if (tids.count > 1 && tids.count * (size_t)cpu_limit() > MAX_THREAD_EVENTS)
+        tids.count = 0;
+    for (int cpu = 0; cpu < cpu_limit(); cpu++)
+        TRY(open_on_cpu(follower, &tids, cpu, epoll));
+    if (tids.count)
+        follower->only_known = false;
+    return NULL;
+}
+
+void follower_free(struct follower *follower)
+{
+    if (!follower)
+        return;
+    VEC_EACH(buffer, &follower->buffers)
+        munmap(buffer->page, buffer->mapped_size);
+    VEC_EACH(fd, &follower->fds)
+        close(*fd);
+    VEC_EACH(pending, &follower->pending)
+        free(pending->event);
+    VEC_FREE(&follower->buffers);
+    VEC_FREE(&follower->fds);
+    VEC_FREE(&follower->pending);
+    free(follower);
+}
+
+/* The kernel tells of a loss only with the next event that fits, which may never come. So a buffer
+ * that has been too full for some event counts as having lost one. Gives when, or 0. */
+static uint64_t read_buffer(struct follower *follower, struct buffer *buffer)
+{
+    struct perf_event_mmap_page *page = buffer->page;
+    const char *data = (const char *)page + page->data_offset;
+    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail,
+             lost = 0;
+    bool full = page->data_size - (head - tail) < LARGEST_EVENT;
+    while (tail < head) {
+        size_t at = tail % page->data_size,
+               size = ((const struct perf_event_header *)(const void *)(data + at))->size;
+        size_t first_part = MIN(size, page->data_size - at);
+        struct perf_event_header *event = xcalloc(1, size + sizeof(struct mmap_event));
+        memcpy(event, data + at, first_part);
+        memcpy((char *)event + first_part, data, size - first_part);
+        if (event->type == PERF_RECORD_LOST && !lost)
+            lost = buffer->last_time;
+        memcpy(&buffer->last_time, (char *)event + size - sizeof(uint64_t), sizeof(uint64_t));
+        VEC_PUSH(&follower->pending,
+                 (struct pending){buffer->last_time, follower->events++, event});
+        tail += size;
+    }
+    __atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
+    return lost || !full ? lost : buffer->last_time;
+}
+
+static int compare_pending(const void *left, const void *right)
+{
+    const struct pending *a = left, *b = right;
+    return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
+}
+
+/* Returns whether it is a fork. */
+static bool apply(const struct follower *follower, const struct pending *pending,
+                  struct spaces *spaces)
+{
+    const struct task_event *task = (const void *)pending->event;
+    const struct mmap_event *map = (const void *)pending->event;
+    uint32_t type = pending->event->type;
+    if (!task->pid || (follower->only_known &&
+                       !spaces_know(spaces, type == PERF_RECORD_FORK ? task->parent : task->pid)))
+        return false;
+    if (type == PERF_RECORD_MMAP2) {
+        spaces_map(spaces,
+                   &(struct mapped_file){map->pid, map->start, map->start + map->size, map->offset,
+                                         makedev(map->major, map->minor), map->inode,
+                                         map->generation, pending->time, map->path});
+    } else if (type == PERF_RECORD_COMM && (pending->event->misc & PERF_RECORD_MISC_COMM_EXEC)) {
+        spaces_exec(spaces, task->pid, pending->time);
+    } else if (type == PERF_RECORD_EXIT && task->pid == task->tid) {
+        spaces_exit(spaces, task->pid, pending->time);
+    } else if (type == PERF_RECORD_FORK && task->pid == task->tid) {
+        if (follower->descendants)
+            spaces_fork(spaces, task->parent, task->pid, pending->time);
+        return true;
+    }
+    return false;
+}
+
+void follower_poll(struct follower *follower, struct spaces *spaces, struct numbers *born)
+{
+    /* What happens from now on waits for the next call: its cause may be in a buffer already read.
+     */
+    uint64_t now = clock_now(), lost = UINT64_MAX;
+    VEC_EACH(buffer, &follower->buffers)
+        lost = MIN(lost, read_buffer(follower, buffer) ?: UINT64_MAX);
+    VEC_SORT(&follower->pending, compare_pending);
+    size_t kept = 0;
+    VEC_EACH(pending, &follower->pending) {
+        if (pending->time > now) {
+            follower->pending.items[kept++] = *pending;
+            continue;
+        }
+        if (pending->time <= lost && apply(follower, pending, spaces))
+            VEC_PUSH(born, ((const struct task_event *)(const void *)pending->event)->pid);
+        free(pending->event);
+    }
+    follower->pending.count = kept;
+    if (lost != UINT64_MAX) {
+        notice_once(NOTICE_WARNING, "processes came and went faster than they could be followed; "
+                                    "some stacks will end with no-mapping");
+        spaces_lose_track(spaces, lost + 1);
+    }
+}

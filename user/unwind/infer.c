@@ -1,0 +1,286 @@
+#include "unwind/infer.h"
+
+#include <sys/param.h>
+
+#include "base/map.h"
+#include "object/elf_tables.h"
+#include "unwind/stack_analysis.h"
+
+#define MAX_PADDING 64
+#define MAX_CLONE_TAIL 32
+#define MAX_PLT_SIZE (1 << 20)
+/* A gap too large to analyse while a hit waits is taken in pieces, as far as a limit. */
+#define PIECE_SIZE (16 << 10)
+#define MAX_PIECES 512
+#define MAX_ARRAY_SIZE (1 << 20)
+
+struct deriver {
+    struct elf_file *file;
+    const struct arch *arch;
+    struct starts starts;
+    struct map gaps; /* from a range to its stretches */
+};
+
+static void add_symbols(struct deriver *deriver, struct elf_file *file, uint32_t type)
+{
+    struct elf_symbols symbols = elf_symbols_of(file, type);
+    for (size_t i = 1; i < symbols.count; i++) {
+        struct elf_symbol symbol = elf_symbol_at(&symbols, i);
+        if (symbol.section == SHN_UNDEF)
+            continue;
+        if (symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC)
+            VEC_PUSH(&deriver->starts, (struct start){symbol.address, EVIDENCE_SYMBOL});
+        else if (symbol.type == STT_NOTYPE && symbol.binding != STB_LOCAL)
+            VEC_PUSH(&deriver->starts, (struct start){symbol.address, EVIDENCE_LABEL});
+    }
+}
+
+static void add_called(struct deriver *deriver, uint64_t address)
+{
+    if (address)
+        VEC_PUSH(&deriver->starts, (struct start){address, EVIDENCE_CALLED});
+}
+
+/* Some linkers leave the array empty and put the addresses in its relocations alone. */
+static void add_relocated(struct deriver *deriver, uint64_t address, uint64_t size)
+{
+    struct elf_file *file = deriver->file;
+    struct span bytes = elf_bytes_at(file, elf_dynamic_value(file, DT_RELA));
+    bytes.size = MIN(bytes.size, elf_dynamic_value(file, DT_RELASZ));
+    struct cursor entries = elf_cursor(file, bytes);
+    for (struct elf_relocation entry; elf_next_relocation(&entries, &entry);)
+        if (!entry.symbol && entry.offset - address < size)
+            add_called(deriver, entry.addend);
+}
+
+static void add_array(struct deriver *deriver, uint32_t type, uint64_t tag, uint64_t size_tag)
+{
+    struct elf_file *file = deriver->file;
+    const struct section *section = elf_section_of_type(file, type);
+    uint64_t address = section ? section->address : elf_dynamic_value(file, tag);
+    uint64_t size = section ? section->header.sh_size : elf_dynamic_value(file, size_tag);
+    struct cursor array = elf_cursor(file, elf_bytes_at(file, address));
+    bool has_holes = false;
+    for (size_t i = 0; i < MIN(size, MAX_ARRAY_SIZE) / 8; i++) {
+        uint64_t function = cursor_uint(&array, 8);
+        has_holes |= !function;
+        add_called(deriver, function);
+    }
+    if (has_holes)
+        add_relocated(deriver, address, size);
+}
+
+static bool decode_at(const struct deriver *deriver, uint64_t at, struct instruction *instruction)
+{
+    return deriver->arch->decode(elf_bytes_at(deriver->file, at), at, instruction);
+}
+
+/* What the entry point calls never returns, so nothing else may show that it is a function. */
+static void add_entry(struct deriver *deriver, uint64_t at)
+{
+    VEC_PUSH(&deriver->starts, (struct start){at, EVIDENCE_ENTRY});
+    struct instruction instruction = {0};
+    for (int i = 0; i < 32 && instruction.flow == FLOW_NEXT && decode_at(deriver, at, &instruction);
+         i++)
+        at += instruction.length;
+    if (instruction.flow == FLOW_CALL)
+        add_called(deriver, instruction.target);
+}
+
+struct deriver *deriver_new(struct elf_file *file)
+{
+    struct deriver *deriver = NEW(struct deriver);
+    deriver->file = file;
+    deriver->arch = file->arch;
+    add_symbols(deriver, file, elf_section_of_type(file, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM);
+    add_called(deriver, elf_dynamic_value(file, DT_INIT));
+    add_called(deriver, elf_dynamic_value(file, DT_FINI));
+    VEC_EACH(section, &file->sections)
+        if (!strcmp(section->name, ".init") || !strcmp(section->name, ".fini"))
+            add_called(deriver, section->address);
+    add_array(deriver, SHT_INIT_ARRAY, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
+    add_array(deriver, SHT_FINI_ARRAY, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
+    if (file->header.e_entry)
+        add_entry(deriver, file->header.e_entry);
+    starts_sort(&deriver->starts);
+    VEC_TRIM(&deriver->starts);
+    return deriver;
+}
+
+static void free_stretches(void *stretches)
+{
+    VEC_FREE((struct stretches *)stretches);
+    free(stretches);
+}
+
+void deriver_free(struct deriver *deriver)
+{
+    if (!deriver)
+        return;
+    VEC_FREE(&deriver->starts);
+    map_clear(&deriver->gaps, free_stretches);
+    map_guard(&deriver->gaps);
+    free(deriver);
+}
+
+static size_t first_start(const struct deriver *deriver, struct range gap)
+{
+    return gap.start ? VEC_UPPER_BOUND(&deriver->starts, address, gap.start - 1) : 0;
+}
+
+bool derive_is_padding(struct deriver *deriver, struct range gap, bool skim)
+{
+    size_t index = first_start(deriver, gap);
+    if (gap.end - gap.start >= MAX_PADDING ||
+        (index < deriver->starts.count && deriver->starts.items[index].address < gap.end))
+        return false;
+    if (skim && gap.end - gap.start < 16 && gap.end % 16 == 0)
+        return true;
+    struct instruction instruction;
+    for (uint64_t at = gap.start; at < gap.end; at += instruction.length)
+        if (!decode_at(deriver, at, &instruction) ||
+            !(instruction.padding || instruction.flow == FLOW_STOP))
+            return false;
+    return true;
+}
+
+/* A stub starts with nothing pushed and ends with a jump. Those that bind lazily jump to the first,
+ * which finds what they pushed. Returns how much that is. */
+static int32_t sweep_plt(const struct deriver *deriver, struct range gap, int32_t first_depth,
+                         struct stretches *stretches)
+{
+    struct shape shape = {.sp = first_depth, .fp = SHAPE_UNKNOWN};
+    struct instruction instruction;
+    stretches->count = 0;
+    for (uint64_t at = gap.start; at < gap.end && at - gap.start < MAX_PLT_SIZE;
+         at += instruction.length) {
+        if (!decode_at(deriver, at, &instruction))
+            break;
+        if (stretches->count && VEC_LAST(stretches)->shape.sp == shape.sp)
+            VEC_LAST(stretches)->end += instruction.length;
+        else
+            VEC_PUSH(stretches, (struct stretch){at, at + instruction.length, shape});
+        if (instruction.effect == EFFECT_ADJUST)
+            shape.sp -= (int8_t)instruction.amount;
+        if (instruction.flow == FLOW_JUMP && instruction.target == gap.start)
+            first_depth = shape.sp;
+        if (instruction.flow != FLOW_NEXT)
+            shape.sp = 0;
+    }
+    return first_depth;
+}
+
+static void analyze(const struct deriver *deriver, struct range gap, struct stretches *stretches)
+{
+    SCOPED(vec) struct starts starts = {0};
+    for (size_t i = first_start(deriver, gap);
+         i < deriver->starts.count && deriver->starts.items[i].address < gap.end; i++)
+        VEC_PUSH(&starts, deriver->starts.items[i]);
+    struct span code = elf_bytes_at(deriver->file, gap.start);
+    code.size = MIN(code.size, gap.end - gap.start);
+    flow_analyze(deriver->arch, code, gap.start, &starts, stretches);
+}
+
+static const struct stretches *stretches_of(struct deriver *deriver, struct range gap, bool is_plt)
+{
+    struct map_entry *entry = map_entry(&deriver->gaps, KEY(gap));
+    if (entry->value)
+        return entry->value;
+    struct stretches *stretches = entry->value = NEW(struct stretches);
+    if (is_plt)
+        sweep_plt(deriver, gap, sweep_plt(deriver, gap, 0, stretches), stretches);
+    else
+        analyze(deriver, gap, stretches);
+    return stretches;
+}
+
+static struct row row_of_shape(const struct arch *arch, const struct shape *shape, bool is_plt)
+{
+    if (shape->outermost)
+        return (struct row){.kind = ROW_OUTERMOST};
+    if (arch->frame_record_on_top && shape->fp == 8 && shape->saved_fp == 8)
+        return (struct row){.kind = ROW_FRAME_POINTER};
+    bool by_sp = shape->sp != SHAPE_UNKNOWN;
+    struct row row = row_at_depth(arch, by_sp ? shape->sp : shape->fp);
+    row.base = by_sp ? arch->sp : arch->fp;
+    row.forgets = !is_plt;
+    if (shape->saved_fp)
+        row.places[arch->fp] =
+            (struct place){PLACE_AT_CFA, .number = -(int64_t)shape->saved_fp - arch->entry_cfa};
+    else if (!shape->fp_changed)
+        row.places[arch->fp].kind = PLACE_SAME;
+    if (shape->saved_fp && arch->link != NO_REGISTER)
+        row.places[arch->link] =
+            (struct place){PLACE_AT_CFA, .number = row.places[arch->fp].number + 8};
+    return row;
+}
+
+/* glibc's clone ends its unwind information just before the system call, since parent and child
+ * come out of it on different stacks. */
+static bool emit_clone_tail(const struct deriver *deriver, struct range gap, struct range wanted,
+                            const struct row_sink *sink)
+{
+    struct instruction instruction;
+    if (gap.end - gap.start > MAX_CLONE_TAIL || !decode_at(deriver, gap.start, &instruction) ||
+        !instruction.system_call)
+        return false;
+    struct row row = row_at_depth(deriver->arch, 0);
+    row.starts_child = true;
+    row_emit(&row, gap, wanted, sink);
+    return true;
+}
+
+static enum row_kind last_resort(const struct arch *arch)
+{
+    return arch->has_frame_chain ? ROW_FRAME_POINTER : ROW_UNKNOWN;
+}
+
+static void emit_stretches(struct deriver *deriver, struct range gap, bool is_plt,
+                           struct range wanted, const struct row_sink *sink)
+{
+    const struct stretches *stretches = stretches_of(deriver, gap, is_plt);
+    enum row_kind otherwise = last_resort(deriver->arch);
+    for (size_t i = VEC_UPPER_BOUND(stretches, end, wanted.start);
+         i < stretches->count && stretches->items[i].start < wanted.end; i++) {
+        const struct stretch *stretch = &stretches->items[i];
+        row_emit_kind(otherwise, (struct range){wanted.start, stretch->start}, sink);
+        struct row row = row_of_shape(deriver->arch, &stretch->shape, is_plt);
+        row_emit(&row, (struct range){stretch->start, stretch->end}, wanted, sink);
+        wanted.start = stretch->end;
+    }
+    row_emit_kind(otherwise, wanted, sink);
+}
+
+/* A piece starts with a function if one is known near there. */
+static uint64_t piece_start(const struct deriver *deriver, struct range gap, uint64_t number)
+{
+    if (!number || number * PIECE_SIZE >= gap.end - gap.start)
+        return number ? gap.end : gap.start;
+    uint64_t start = gap.start + number * PIECE_SIZE;
+    size_t index = first_start(deriver, (struct range){start, gap.end});
+    if (index < deriver->starts.count && deriver->starts.items[index].address - start < PIECE_SIZE)
+        start = deriver->starts.items[index].address;
+    return MIN(start, gap.end);
+}
+
+void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
+                 const struct row_sink *sink)
+{
+    if (emit_clone_tail(deriver, gap, wanted, sink))
+        return;
+    if (is_plt || gap.end - gap.start <= MAX_WHOLE_GAP) {
+        emit_stretches(deriver, gap, is_plt, wanted, sink);
+        return;
+    }
+    uint64_t number = (wanted.start - gap.start) / PIECE_SIZE;
+    for (number -= number > 0; number < MAX_PIECES && wanted.start < wanted.end; number++) {
+        struct range piece = {piece_start(deriver, gap, number),
+                              piece_start(deriver, gap, number + 1)};
+        if (piece.end <= wanted.start)
+            continue;
+        emit_stretches(deriver, piece, false,
+                       (struct range){wanted.start, MIN(wanted.end, piece.end)}, sink);
+        wanted.start = piece.end;
+    }
+    row_emit_kind(last_resort(deriver->arch), wanted, sink);
+}

@@ -1,0 +1,477 @@
+#include "unwind/stack_analysis.h"
+
+#include "base/map.h"
+
+#define MAX_INSTRUCTIONS 300000
+#define MAX_FRAME (1 << 28)
+
+struct node {
+    uint64_t address, target;
+    int32_t amount;
+    int16_t slot;
+    uint8_t length, flow, effect;
+    bool padding, system_call;
+    bool starts_function, called, branched_to;
+    uint32_t order; /* of its visit */
+    bool visited;
+    bool settled; /* part of a well-formed function */
+    struct shape shape;
+};
+
+struct path {
+    uint64_t address;
+    struct shape shape;
+};
+
+struct paths {
+    VEC_FIELDS(struct path);
+};
+
+struct analysis {
+    const struct arch *arch;
+    struct span code;
+    uint64_t address;
+    struct starts *starts;
+    VEC(struct node) nodes; /* by address, once all are found */
+    size_t steps;
+
+    /* Of the function at hand. */
+    struct start start;
+    struct numbers visited; /* indexes of nodes, in the order of their visits */
+    struct paths branches, after_calls;
+    bool returns; /* or joins a function that is settled */
+    bool joins;   /* one of the first `known_visits` instructions */
+    size_t known_visits;
+    bool leaves; /* by a jump, with its frame still there */
+    bool aligned_call, unaligned_call;
+    bool has_table;
+    struct shape at_table;
+};
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct start *a = left, *b = right;
+    return COMPARE(a->address, b->address) ?: COMPARE(b->evidence, a->evidence);
+}
+
+void starts_sort(struct starts *starts)
+{
+    VEC_SORT(starts, compare_starts);
+    size_t kept = 0;
+    VEC_EACH(start, starts)
+        if (!kept || starts->items[kept - 1].address != start->address)
+            starts->items[kept++] = *start;
+    starts->count = kept;
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+    return COMPARE(((const struct node *)left)->address, ((const struct node *)right)->address);
+}
+
+static bool holds(const struct analysis *analysis, uint64_t address)
+{
+    return address - analysis->address < analysis->code.size;
+}
+
+static bool falls_through(enum control_flow flow)
+{
+    return flow == FLOW_NEXT || flow == FLOW_CALL || flow == FLOW_BRANCH;
+}
+
+/* Decodes straight on from an address, and also past the end of a path: the cases of a switch
+ * statement may lie there. */
+static void decode_run(struct analysis *analysis, uint64_t at, struct map *seen,
+                       struct numbers *pending)
+{
+    struct instruction found;
+    while (holds(analysis, at) && analysis->nodes.count < MAX_INSTRUCTIONS &&
+           map_add(seen, KEY(at))) {
+        size_t skip = at - analysis->address;
+        struct span code = {analysis->code.data + skip, analysis->code.size - skip};
+        if (!analysis->arch->decode(code, at, &found))
+            return;
+        VEC_PUSH(&analysis->nodes,
+                 (struct node){at, found.target, (int32_t)found.amount, found.slot,
+                               (uint8_t)found.length, found.flow, found.effect, found.padding,
+                               found.system_call, .visited = false});
+        at += found.length;
+        if (found.target && holds(analysis, found.target)) {
+            VEC_PUSH(pending, found.target);
+            if (found.flow == FLOW_CALL && found.target != at)
+                VEC_PUSH(analysis->starts, (struct start){found.target, EVIDENCE_CALLED});
+        }
+        if (found.refers_to && holds(analysis, found.refers_to))
+            VEC_PUSH(analysis->starts, (struct start){found.refers_to, EVIDENCE_LABEL});
+        if (!falls_through(found.flow) && !analysis->arch->tracks_stack)
+            return;
+    }
+}
+
+static void decode_all(struct analysis *analysis)
+{
+    SCOPED(map) struct map seen = {0};
+    SCOPED(vec) struct numbers pending = {0};
+    VEC_EACH(start, analysis->starts)
+        VEC_PUSH(&pending, start->address);
+    VEC_PUSH(&pending, analysis->address);
+    for (size_t i = 0; i < pending.count; i++)
+        decode_run(analysis, pending.items[i], &seen, &pending);
+    VEC_SORT(&analysis->nodes, compare_nodes);
+    starts_sort(analysis->starts);
+}
+
+static struct node *node_at(const struct analysis *analysis, uint64_t address)
+{
+    size_t count = VEC_UPPER_BOUND(&analysis->nodes, address, address);
+    struct node *node = count ? &analysis->nodes.items[count - 1] : NULL;
+    return node && node->address == address ? node : NULL;
+}
+
+static struct node *node_after(const struct analysis *analysis, const struct node *node)
+{
+    size_t index = (size_t)(node - analysis->nodes.items) + 1;
+    uint64_t address = node->address + node->length;
+    if (index < analysis->nodes.count && analysis->nodes.items[index].address == address)
+        return &analysis->nodes.items[index];
+    return node_at(analysis, address);
+}
+
+static int32_t lower(int32_t distance, int64_t amount)
+{
+    int64_t result = distance - amount;
+    return distance == SHAPE_UNKNOWN || llabs(result) > MAX_FRAME ? SHAPE_UNKNOWN : (int32_t)result;
+}
+
+static void pop_fp(struct shape *shape)
+{
+    shape->fp_changed = !shape->saved_fp || shape->saved_fp != shape->sp;
+    if (!shape->fp_changed)
+        shape->saved_fp = 0;
+    shape->fp = SHAPE_UNKNOWN;
+    shape->sp = lower(shape->sp, 8);
+}
+
+/* False if the way back to the caller is lost. */
+static bool apply(struct shape *shape, const struct node *node)
+{
+    shape->after_system_call |= node->system_call;
+    switch (node->effect) {
+    case EFFECT_ADJUST:
+        shape->sp = lower(shape->sp, node->amount);
+        break;
+    case EFFECT_PUSH_FP:
+        shape->sp = lower(shape->sp, -8);
+        if (!shape->saved_fp && !shape->fp_changed && shape->sp != SHAPE_UNKNOWN)
+            shape->saved_fp = shape->sp;
+        break;
+    case EFFECT_SAVE_RECORD:
+        shape->sp = lower(shape->sp, node->amount);
+        if (shape->saved_fp || shape->fp_changed || lower(shape->sp, node->slot) <= 0)
+            return false;
+        shape->saved_fp = lower(shape->sp, node->slot);
+        break;
+    case EFFECT_LOAD_RECORD:
+        if (!shape->saved_fp || lower(shape->sp, node->slot) != shape->saved_fp)
+            return false;
+        *shape = (struct shape){lower(shape->sp, node->amount), .fp = SHAPE_UNKNOWN};
+        break;
+    case EFFECT_LEAVE:
+        shape->sp = shape->fp;
+        pop_fp(shape);
+        break;
+    case EFFECT_POP_FP:
+        pop_fp(shape);
+        break;
+    case EFFECT_SET_FP:
+    case EFFECT_CLOBBER_FP:
+        shape->fp = node->effect == EFFECT_SET_FP ? lower(shape->sp, node->amount) : SHAPE_UNKNOWN;
+        shape->fp_changed = true;
+        break;
+    case EFFECT_RESTORE_SP:
+        shape->sp = lower(shape->fp, node->amount);
+        break;
+    case EFFECT_CLOBBER_SP:
+        shape->sp = SHAPE_UNKNOWN;
+        break;
+    default:
+        break;
+    }
+    if (shape->sp == SHAPE_UNKNOWN)
+        return shape->fp != SHAPE_UNKNOWN;
+    /* A new thread clears fp and takes its argument from its new stack. */
+    shape->outermost = shape->sp < 0 && shape->after_system_call && shape->fp_changed;
+    return shape->sp >= 0 || shape->outermost;
+}
+
+/* Where paths meet, sp may differ only if fp leads to the frame on both. */
+static bool agree(const struct shape *a, const struct shape *b)
+{
+    if (a->outermost || b->outermost)
+        return a->outermost == b->outermost;
+    return a->saved_fp == b->saved_fp && (a->saved_fp || a->fp_changed == b->fp_changed) &&
+           (a->sp == b->sp || (a->fp == b->fp && a->fp != SHAPE_UNKNOWN));
+}
+
+/* Notes where control goes from an instruction. False if that shows the function ill-formed. */
+static bool note_flow(struct analysis *analysis, const struct node *node, struct shape shape)
+{
+    switch (node->flow) {
+    case FLOW_RETURN:
+        analysis->returns = true;
+        return !shape.outermost && !shape.sp;
+    case FLOW_CALL:
+        /* It overwrites the link register, which is followed only into a frame record. */
+        if (analysis->arch->link != NO_REGISTER && !shape.saved_fp && !shape.outermost)
+            return false;
+        if (shape.fp == SHAPE_UNKNOWN && (shape.sp + analysis->arch->entry_cfa) % 16 == 0)
+            analysis->aligned_call = true;
+        else
+            analysis->unaligned_call = true;
+        VEC_PUSH(&analysis->after_calls, (struct path){node->address + node->length, shape});
+        return node->target != node->address + node->length || shape.outermost;
+    case FLOW_BRANCH:
+    case FLOW_JUMP:
+        VEC_PUSH(&analysis->branches, (struct path){node->target, shape});
+        return true;
+    case FLOW_INDIRECT_JUMP:
+    case FLOW_TABLE_JUMP:
+        if (!shape.outermost && (shape.sp || node->flow == FLOW_TABLE_JUMP)) {
+            analysis->has_table = true;
+            analysis->at_table = shape;
+        }
+        return true;
+    default:
+        return true;
+    }
+}
+
+static bool follow_path(struct analysis *analysis, struct path path)
+{
+    for (struct node *node = node_at(analysis, path.address);; node = node_after(analysis, node)) {
+        bool has_frame = path.shape.outermost || path.shape.sp;
+        /* Only a cold part is entered with a frame, and it speaks for itself. */
+        if (!holds(analysis, path.address) ||
+            (node && node->starts_function && analysis->visited.count && has_frame)) {
+            analysis->leaves |= has_frame;
+            return !node || !node->called || path.shape.outermost;
+        }
+        if (!node || ++analysis->steps > (size_t)8 * MAX_INSTRUCTIONS)
+            return false;
+        if (node->visited) {
+            analysis->joins |= !node->settled && node->order < analysis->known_visits;
+            analysis->returns |= node->settled && node->shape.sp == path.shape.sp;
+            return agree(&node->shape, &path.shape);
+        }
+        node->visited = true;
+        node->order = (uint32_t)analysis->visited.count;
+        node->shape = path.shape;
+        VEC_PUSH(&analysis->visited, (uint64_t)(node - analysis->nodes.items));
+        if (!note_flow(analysis, node, path.shape))
+            return false;
+        /* V8 gives up its frame and then moves the return address, before a tail call. */
+        if (node->effect == EFFECT_CLOBBER_FP && path.shape.fp == 8 && path.shape.saved_fp == 8 &&
+            analysis->arch->frame_record_on_top)
+            return true;
+        /* A jump to another stack, as in longjmp, says nothing against the way there. */
+        if (!path.shape.outermost && !apply(&path.shape, node))
+            return node->effect == EFFECT_CLOBBER_SP;
+        if (node->flow != FLOW_NEXT && node->flow != FLOW_BRANCH)
+            return true;
+        path.address += node->length;
+    }
+}
+
+static void forget_visits(struct analysis *analysis, size_t kept)
+{
+    while (analysis->visited.count > kept)
+        analysis->nodes.items[analysis->visited.items[--analysis->visited.count]].visited = false;
+}
+
+/* Follows a path and its branches as far as the next calls. */
+static bool follow_branches(struct analysis *analysis, struct path path)
+{
+    analysis->branches.count = 0;
+    bool sound = follow_path(analysis, path);
+    while (sound && analysis->branches.count)
+        sound = follow_path(analysis, analysis->branches.items[--analysis->branches.count]);
+    return sound;
+}
+
+/* Whether other code follows a call, which then never returns. */
+static bool is_taken(const struct analysis *analysis, uint64_t address)
+{
+    const struct node *node = node_at(analysis, address);
+    while (node && node->padding && !node->visited && !node->starts_function)
+        node = node_after(analysis, node);
+    return !node || node->starts_function;
+}
+
+/* Calls come last, so that the code after one that never returns has been reached by then. */
+static bool follow_all(struct analysis *analysis, struct path path)
+{
+    analysis->after_calls.count = 0;
+    if (!follow_branches(analysis, path))
+        return false;
+    for (size_t i = 0; i < analysis->after_calls.count; i++) {
+        struct path next = analysis->after_calls.items[i];
+        size_t visits = analysis->visited.count, calls = analysis->after_calls.count;
+        bool returns = analysis->returns;
+        if (is_taken(analysis, next.address) || follow_branches(analysis, next))
+            continue;
+        /* Only for a function that is surely one is the call a likelier cause than the start. */
+        if (analysis->start.evidence < EVIDENCE_CALLED && !returns &&
+            analysis->visited.count > visits)
+            return false;
+        forget_visits(analysis, visits);
+        analysis->after_calls.count = calls;
+        analysis->returns = returns;
+    }
+    return true;
+}
+
+/* The cases of a switch statement are the holes in a function that fit the shape at its jump. */
+static void follow_cases(struct analysis *analysis)
+{
+    const struct node *node = node_at(analysis, analysis->start.address);
+    while (node && (node = node_after(analysis, node)) && !node->starts_function) {
+        if (node->visited || node->padding || node->flow == FLOW_STOP)
+            continue;
+        size_t visits = analysis->visited.count;
+        analysis->known_visits = visits;
+        bool returned = analysis->returns;
+        analysis->returns = analysis->joins = false;
+        bool fits = follow_all(analysis, (struct path){node->address, analysis->at_table}) &&
+                    (analysis->returns || analysis->joins);
+        analysis->returns = returned || (fits && analysis->returns);
+        if (!fits) {
+            forget_visits(analysis, visits);
+            return;
+        }
+    }
+}
+
+/* Leaves the instructions of a well-formed function visited. */
+static bool is_well_formed(struct analysis *analysis, struct start start)
+{
+    struct shape shape = {.fp = SHAPE_UNKNOWN, .outermost = start.evidence == EVIDENCE_ENTRY};
+    analysis->start = start;
+    analysis->visited.count = 0;
+    analysis->returns = analysis->has_table = analysis->leaves = false;
+    analysis->aligned_call = analysis->unaligned_call = false;
+    bool sound = (shape.outermost || analysis->arch->tracks_stack) &&
+                 follow_all(analysis, (struct path){start.address, shape});
+    if (sound && analysis->has_table)
+        follow_cases(analysis);
+    /* One that never returns shows by the alignment at its calls that it was called itself. */
+    if (sound && (analysis->returns || start.evidence >= EVIDENCE_CALLED ||
+                  (analysis->aligned_call && !analysis->unaligned_call && !analysis->leaves)))
+        return true;
+    forget_visits(analysis, 0);
+    return false;
+}
+
+static bool settle(struct analysis *analysis, struct start start)
+{
+    bool sound = is_well_formed(analysis, start);
+    VEC_EACH(index, &analysis->visited)
+        analysis->nodes.items[*index].settled = true;
+    return sound;
+}
+
+/* Whether a function that nothing names may start at a node, by what comes before it. */
+static bool may_start(const struct analysis *analysis, size_t index)
+{
+    const struct node *node = &analysis->nodes.items[index];
+    if (node->visited || node->flow == FLOW_STOP || (node->padding && node->address % 16))
+        return false;
+    return !index || !falls_through(node[-1].flow) || (node[-1].padding && !node->padding) ||
+           ((node[-1].flow == FLOW_CALL || node[-1].padding) && node->address % 16 == 0);
+}
+
+/* A function that only passes its arguments on has no return to prove it one. */
+static bool is_forwarder(const struct analysis *analysis, const struct node *node)
+{
+    const struct node *first = analysis->nodes.items;
+    if (node == first || !node[-1].padding || node->address % 16)
+        return false;
+    for (int i = 0; i < 8 && node && node->flow == FLOW_NEXT && !node->effect; i++)
+        node = node_after(analysis, node);
+    return node && node->flow == FLOW_INDIRECT_JUMP;
+}
+
+/* Marks where functions start, so that no path runs on into one after a call that never returns.
+ * Unnamed ones are tried from the last to the first for the same reason. */
+static void mark_functions(struct analysis *analysis)
+{
+    VEC_EACH(start, analysis->starts) {
+        struct node *node = node_at(analysis, start->address);
+        if (node && start->evidence == EVIDENCE_LABEL && is_forwarder(analysis, node))
+            start->evidence = EVIDENCE_CALLED;
+        if (node) {
+            node->starts_function = start->evidence > EVIDENCE_LABEL;
+            node->called = start->evidence == EVIDENCE_CALLED;
+        }
+    }
+    VEC_EACH(node, &analysis->nodes) {
+        struct node *target = node->flow == FLOW_BRANCH ? node_at(analysis, node->target) : NULL;
+        if (target)
+            target->branched_to = true;
+    }
+    for (size_t i = analysis->nodes.count; i--;) {
+        struct node *node = &analysis->nodes.items[i];
+        size_t before = i;
+        while (before && analysis->nodes.items[before - 1].padding && i - before < 16)
+            before--;
+        if (node->starts_function || node->branched_to || !before || !may_start(analysis, i) ||
+            analysis->nodes.items[before - 1].flow != FLOW_CALL)
+            continue;
+        node->starts_function =
+            is_well_formed(analysis, (struct start){node->address, EVIDENCE_LABEL});
+        forget_visits(analysis, 0);
+    }
+}
+
+static bool same_shape(const struct shape *a, const struct shape *b)
+{
+    return a->sp == b->sp && a->fp == b->fp && a->saved_fp == b->saved_fp &&
+           a->fp_changed == b->fp_changed && a->outermost == b->outermost;
+}
+
+static void collect(const struct analysis *analysis, struct stretches *stretches)
+{
+    VEC_EACH(node, &analysis->nodes) {
+        struct stretch *last = stretches->count ? VEC_LAST(stretches) : NULL;
+        if (!node->visited || (last && node->address < last->end))
+            continue;
+        if (last && last->end == node->address && same_shape(&last->shape, &node->shape))
+            last->end += node->length;
+        else
+            VEC_PUSH(stretches,
+                     (struct stretch){node->address, node->address + node->length, node->shape});
+    }
+}
+
+void flow_analyze(const struct arch *arch, struct span code, uint64_t address,
+                  struct starts *starts, struct stretches *stretches)
+{
+    struct analysis analysis = {.arch = arch, .code = code, .address = address, .starts = starts};
+    decode_all(&analysis);
+    mark_functions(&analysis);
+    for (int evidence = EVIDENCE_ENTRY; evidence >= EVIDENCE_LABEL; evidence--) {
+        VEC_EACH(start, starts) {
+            /* Old linkers give a library its first function as an entry point. */
+            if ((int)start->evidence == evidence && !settle(&analysis, *start) &&
+                evidence == EVIDENCE_ENTRY)
+                start->evidence = EVIDENCE_SYMBOL;
+        }
+    }
+    for (size_t i = 0; i < analysis.nodes.count; i++)
+        if (may_start(&analysis, i))
+            settle(&analysis, (struct start){analysis.nodes.items[i].address, EVIDENCE_LABEL});
+    collect(&analysis, stretches);
+    VEC_FREE(&analysis.nodes);
+    VEC_FREE(&analysis.visited);
+    VEC_FREE(&analysis.branches);
+    VEC_FREE(&analysis.after_calls);
+}
