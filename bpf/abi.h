@@ -67,8 +67,8 @@ enum opcode {
     OP_STORE_STRING, /* the string at that address, in at most `operand` bytes with its terminator
                       */
     OP_STORE_BYTES,  /* `operand` (at most MAX_STRING) bytes at that address */
-    OP_STORE_SOCKET, /* a struct flow, from that struct sock */
-    OP_STORE_PACKET, /* a struct flow, from that struct sk_buff */
+    OP_STORE_SOCKET, /* a struct net_tuple, from that struct sock */
+    OP_STORE_PACKET, /* a struct net_tuple, from that struct sk_buff */
     OP_REQUIRE,      /* drops the hit unless the entry is VALUE_OK and not 0 */
     /* These pop two numbers that tell one call from any other in progress in the process. */
     OP_SAVE,   /* keeps the value area for the call's return */
@@ -96,7 +96,7 @@ struct guard {
 };
 
 /* A socket or a packet. Ports are in host order. A socket's source is its local end. */
-struct flow {
+struct net_tuple {
     __u64 id; /* its kernel address; 0 for a null pointer */
     __u32 netns;
     __u32 length;
@@ -124,7 +124,7 @@ struct call_key {
 enum site_flags {
     SITE_SILENT = 1,      /* runs its program and is no hit: the entry half of a return probe */
     SITE_CONDITIONAL = 2, /* its program may drop the hit */
-    SITE_HAS_FLOW = 4,
+    SITE_HAS_TUPLE = 4,
     SITE_NEEDS_PID = 8, /* its values mean something only within the process */
     SITE_IN_KERNEL = 16,
     SITE_TIMER = 32, /* fires in an interrupt of its own */
@@ -315,15 +315,15 @@ enum cgroup_verdict {
     CGROUP_REJECTED
 };
 
-/* `count` appends these to an arena and never moves them. */
-struct tally_head {
+/* `count` appends these to a buffer and never moves them. */
+struct count_entry {
     __u64 count;
     __u64 size; /* in bytes, with this head; 0 until it is whole */
     struct hit_key key;
 };
 
-/* The arena has this much beyond its size, for the verifier to see that any entry fits. */
-#define ARENA_SLACK (68 << 10)
+/* The count buffer has this much beyond its size, for the verifier to see that any entry fits. */
+#define COUNT_BUFFER_SLACK (68 << 10)
 
 /* ---- Control and accounting ---- */
 
@@ -339,24 +339,25 @@ enum process_verdict {
     PROCESS_BEFORE_EXEC
 };
 
-/* A wake-up costs more than a hit, so the reader says when it wants one. */
-enum reader_state {
-    READER_BUSY,
-    READER_NAPPING,
-    READER_ASLEEP
+/* A wake-up costs more than a hit, so the drain says when it wants one. */
+enum drain_state {
+    DRAIN_BUSY,
+    DRAIN_POLLING,
+    DRAIN_ASLEEP
 };
 
 #define FENTRY_PROGRAMS 4
 #define RULE_CACHE_BITS 16
-#define TALLY_INDEX_BITS 18
+#define COUNT_INDEX_BITS 18
 
 /* Fixed at load time. */
 struct settings {
     __u8 by_process, follow_forks, by_comm, by_cgroup, by_net, has_exclusions;
     __u8 user_stack, kernel_stack, walk_in_bpf, counting, timing;
     __u8 has_preempt_delta;
-    __u8 has_ops, has_flows; /* what no site needs is not verified, which saves time at the start */
-    __s32 cgroup_subsystem;  /* -1 for the unified hierarchy */
+    __u8 has_ops,
+        has_tuples;         /* what no site needs is not verified, which saves time at the start */
+    __s32 cgroup_subsystem; /* -1 for the unified hierarchy */
     __u32 max_stack;
     __u32 cpus, scratch_slots;
     __u32 tracer_pid; /* in the initial namespace */
@@ -364,7 +365,7 @@ struct settings {
     __u32 netns;
     __u32 filter_length;
     __u32 saved_size;
-    __u32 arena_size, ring_size;
+    __u32 count_buffer_size, ring_size;
     __u32 page_shift;
     __u32 fentry_sites[FENTRY_PROGRAMS];
     __s64 preempt_delta; /* from a CPU's run queue to its preempt count */
@@ -376,12 +377,12 @@ struct settings {
 /* Mapped into user space. */
 struct control {
     __u32 running;
-    __u32 reader;
+    __u32 drain;
     __u64 alarm_set; /* asks for a RECORD_ALARM after a run of firings */
     __u64 apart[6];  /* keeps what every hit reads from what some write */
     __u64 hits_taken;
     __u64 rate_clock;
-    __u64 arena_used;
+    __u64 count_buffer_used;
     __u64 copies;
     __u64 untracked; /* children that found no room among the selected */
 };
@@ -395,8 +396,8 @@ struct identity {
 };
 
 _Static_assert(sizeof(struct op) == 16, "op");
-_Static_assert(sizeof(struct flow) == 72, "flow");
+_Static_assert(sizeof(struct net_tuple) == 72, "tuple");
 _Static_assert(sizeof(struct hit_key) == 48, "hit_key");
 _Static_assert(sizeof(struct hit_head) == 80, "hit_head");
-_Static_assert(sizeof(struct tally_head) == 64, "tally_head");
+_Static_assert(sizeof(struct count_entry) == 64, "count_entry");
 _Static_assert(sizeof(struct table_page) == 4032, "table_page");

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
 /* Counts equal hits in the kernel.
  *
- * Each distinct hit is appended once to an arena that user space has mapped, and a table of offsets
+ * Each distinct hit is appended once to a buffer that user space has mapped, and a table of offsets
  * finds it by hash. A hit is counted under an entry only if every word is equal. One that finds no
  * room goes through the ring like any other.
  */
@@ -12,10 +12,10 @@
 #define KEY_WORDS (sizeof(struct hit_key) / 8)
 #define BLOCK_WORDS 8
 #define BLOCKS_AT_ONCE 8
-#define TALLY_TURNS (RECORD_WORDS / (BLOCK_WORDS * BLOCKS_AT_ONCE) + 1)
-#define TALLY_PROBES 8
+#define COUNT_TURNS (RECORD_WORDS / (BLOCK_WORDS * BLOCKS_AT_ONCE) + 1)
+#define COUNT_PROBES 8
 
-_Static_assert(ARENA_SLACK >= RECORD_WORDS * 8 + 1024, "the arena's slack");
+_Static_assert(COUNT_BUFFER_SLACK >= RECORD_WORDS * 8 + 1024, "the count buffer's slack");
 
 /* The key and the words after it, padded with zeros to whole blocks. */
 static __always_inline __u64 *key_words(struct scratch *s, __u64 at)
@@ -32,7 +32,7 @@ GLOBAL hash_some(struct scratch *s)
 {
     if (!s)
         return 1;
-    __u64 hash = s->tally.hash, at = s->tally.at, length = key_length(s);
+    __u64 hash = s->count.hash, at = s->count.at, length = key_length(s);
     for (int block = 0; block < BLOCKS_AT_ONCE && at < length; block++, at += BLOCK_WORDS) {
         const __u64 *words = key_words(s, at);
         __u64 sum = 0;
@@ -41,21 +41,21 @@ GLOBAL hash_some(struct scratch *s)
             sum += words[i] * (0x2545f491 + 0x0b7e1516 * i);
         hash = (hash ^ hash >> 29 ^ sum) * 0x9e3779b97f4a7c15;
     }
-    s->tally.hash = hash;
-    s->tally.at = at;
+    s->count.hash = hash;
+    s->count.at = at;
     return at >= length;
 }
 LOOPED(hash_some)
 
 GLOBAL compare_some(struct scratch *s)
 {
-    const char *base = entry_of(&arena, 0);
+    const char *base = entry_of(&count_buffer, 0);
     if (!s || !base)
         return 1;
-    __u64 at = s->tally.at, length = key_length(s), differs = 0;
-    __u64 offset = OPAQUE(s->tally.entry + __builtin_offsetof(struct tally_head, key) + at * 8);
-    if (offset > settings.arena_size) {
-        s->tally.differs = true;
+    __u64 at = s->count.at, length = key_length(s), differs = 0;
+    __u64 offset = OPAQUE(s->count.entry + __builtin_offsetof(struct count_entry, key) + at * 8);
+    if (offset > settings.count_buffer_size) {
+        s->count.differs = true;
         return 1;
     }
     const __u64 *ours = key_words(s, at), *theirs = (const __u64 *)(base + (offset & ~7ULL));
@@ -64,81 +64,83 @@ GLOBAL compare_some(struct scratch *s)
         for (int i = 0; i < BLOCK_WORDS; i++)
             differs |= *ours++ ^ *theirs++;
     }
-    s->tally.at = at;
-    s->tally.differs = differs;
+    s->count.at = at;
+    s->count.differs = differs;
     return differs || at >= length;
 }
 LOOPED(compare_some)
 
-static __always_inline struct tally_head *tally_at(__u64 offset)
+static __always_inline struct count_entry *count_entry_at(__u64 offset)
 {
-    char *base = entry_of(&arena, 0);
+    char *base = entry_of(&count_buffer, 0);
     offset = OPAQUE(offset);
-    return base && offset < settings.arena_size ? (struct tally_head *)(base + (offset & ~7ULL))
-                                                : NULL;
+    return base && offset < settings.count_buffer_size
+               ? (struct count_entry *)(base + (offset & ~7ULL))
+               : NULL;
 }
 
 /* An index entry is the top half of the hash, and an offset plus one. */
-GLOBAL tally_append(struct scratch *s, __u32 slot)
+GLOBAL count_append(struct scratch *s, __u32 slot)
 {
-    __u64 *index = entry_of(&tally_index, slot);
+    __u64 *index = entry_of(&count_index, slot);
     if (!s || !index)
         return false;
     __u64 key_size = OPAQUE(key_length(s) * 8),
-          size = __builtin_offsetof(struct tally_head, key) + key_size;
-    if (key_size > RECORD_WORDS * 8 || control.arena_used + size > settings.arena_size)
+          size = __builtin_offsetof(struct count_entry, key) + key_size;
+    if (key_size > RECORD_WORDS * 8 ||
+        control.count_buffer_used + size > settings.count_buffer_size)
         return false;
-    __u64 offset = __sync_fetch_and_add(&control.arena_used, size);
-    struct tally_head *head = tally_at(offset);
-    if (!head || offset + size > settings.arena_size)
+    __u64 offset = __sync_fetch_and_add(&control.count_buffer_used, size);
+    struct count_entry *head = count_entry_at(offset);
+    if (!head || offset + size > settings.count_buffer_size)
         return false;
     bpf_probe_read_kernel(&head->key, key_size, &s->head.key);
     head->count = 1;
     __sync_lock_test_and_set(&head->size, size);
     /* If another CPU took the slot, the entry still holds this one hit. */
-    __sync_val_compare_and_swap(index, 0, (s->tally.hash & ~0xffffffffULL) | (offset + 1));
+    __sync_val_compare_and_swap(index, 0, (s->count.hash & ~0xffffffffULL) | (offset + 1));
     return true;
 }
 
 enum {
-    TALLY_NO_ROOM,
-    TALLY_COUNTED,
-    TALLY_OTHER
+    COUNT_NO_ROOM,
+    COUNT_DONE,
+    COUNT_OTHER
 };
 
-GLOBAL tally_try(struct scratch *s, __u32 slot)
+GLOBAL count_try(struct scratch *s, __u32 slot)
 {
-    const __u64 *index = entry_of(&tally_index, slot);
+    const __u64 *index = entry_of(&count_index, slot);
     if (!s || !index)
-        return TALLY_NO_ROOM;
+        return COUNT_NO_ROOM;
     __u64 entry = *(const volatile __u64 *)index;
     if (!entry)
-        return tally_append(s, slot) ? TALLY_COUNTED : TALLY_NO_ROOM;
-    if ((entry ^ s->tally.hash) >> 32)
-        return TALLY_OTHER;
-    s->tally.entry = (__u32)entry - 1;
-    s->tally.at = 0;
-    LOOP(compare_some, s, TALLY_TURNS);
-    struct tally_head *head = tally_at(s->tally.entry);
-    if (s->tally.differs || !head)
-        return TALLY_OTHER;
+        return count_append(s, slot) ? COUNT_DONE : COUNT_NO_ROOM;
+    if ((entry ^ s->count.hash) >> 32)
+        return COUNT_OTHER;
+    s->count.entry = (__u32)entry - 1;
+    s->count.at = 0;
+    LOOP(compare_some, s, COUNT_TURNS);
+    struct count_entry *head = count_entry_at(s->count.entry);
+    if (s->count.differs || !head)
+        return COUNT_OTHER;
     __sync_fetch_and_add(&head->count, 1);
-    return TALLY_COUNTED;
+    return COUNT_DONE;
 }
 
 /* Returns whether the hit was counted. */
-static __always_inline bool tally(struct scratch *s)
+static __always_inline bool count_hit(struct scratch *s)
 {
     __u64 *padding = &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
     for (int i = 0; i < BLOCK_WORDS; i++)
         padding[i] = 0;
-    s->tally.hash = s->tally.at = 0;
-    LOOP(hash_some, s, TALLY_TURNS);
-    for (__u32 i = 0; i < TALLY_PROBES; i++) {
-        int result = tally_try(s, ((__u32)(s->tally.hash >> (64 - TALLY_INDEX_BITS)) + i) &
-                                      ((1 << TALLY_INDEX_BITS) - 1));
-        if (result != TALLY_OTHER)
-            return result == TALLY_COUNTED;
+    s->count.hash = s->count.at = 0;
+    LOOP(hash_some, s, COUNT_TURNS);
+    for (__u32 i = 0; i < COUNT_PROBES; i++) {
+        int result = count_try(s, ((__u32)(s->count.hash >> (64 - COUNT_INDEX_BITS)) + i) &
+                                      ((1 << COUNT_INDEX_BITS) - 1));
+        if (result != COUNT_OTHER)
+            return result == COUNT_DONE;
     }
     return false;
 }

@@ -132,7 +132,7 @@ GLOBAL deliver(struct scratch *s)
     if (!s)
         return false;
     bool copied = s->head.key.user == USER_COPIED, undecided = s->head.key.flags & HIT_UNDECIDED;
-    if (settings.counting && !copied && !undecided && tally(s))
+    if (settings.counting && !copied && !undecided && count_hit(s))
         return true;
     s->head.type = RECORD_HIT;
     s->head.time = bpf_ktime_get_ns();
@@ -140,7 +140,7 @@ GLOBAL deliver(struct scratch *s)
     __u64 wake = BPF_RB_NO_WAKEUP;
     /* Asking how full the ring is costs a call, so ask only after a good deal was sent. */
     s->sent_unasked += size;
-    if (copied || undecided || control.reader == READER_ASLEEP ||
+    if (copied || undecided || control.drain == DRAIN_ASLEEP ||
         s->sent_unasked * settings.cpus >= settings.ring_size / 16) {
         s->sent_unasked = 0;
         wake = wake_flag(copied || undecided);
@@ -158,8 +158,8 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     if ((settings.has_ops && site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) ||
         (site->flags & SITE_SILENT))
         return;
-    if (settings.has_flows && interrupt && (site->flags & SITE_HAS_FLOW)) {
-        enum choice choice = choose_by_flow(s);
+    if (settings.has_tuples && interrupt && (site->flags & SITE_HAS_TUPLE)) {
+        enum choice choice = choose_by_tuple(s);
         if (choice == DROPPED)
             return;
         s->head.key.flags |= choice == UNDECIDED ? HIT_UNDECIDED : 0;
@@ -208,7 +208,7 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
         if ((choice = choose_task(task, pid, &cgroup)) == DROPPED)
             return;
     } else if (((settings.by_process || settings.by_comm) && !settings.by_net) ||
-               (settings.by_cgroup && !(site->flags & SITE_HAS_FLOW))) {
+               (settings.by_cgroup && !(site->flags & SITE_HAS_TUPLE))) {
         return;
     }
 

@@ -22,27 +22,27 @@ enum {
     ETHER_IPV6 = 0x86dd
 };
 
-/* Makes up the headers that a packet of the flow would have. */
+/* Makes up the headers that a packet of the tuple would have. */
 GLOBAL write_header(struct scratch *s, int reverse)
 {
     if (!s)
         return 0;
-    const struct flow *flow = &s->net.flow;
-    const __u8 *source = reverse ? flow->destination : flow->source;
-    const __u8 *destination = reverse ? flow->source : flow->destination;
+    const struct net_tuple *tuple = &s->net.tuple;
+    const __u8 *source = reverse ? tuple->destination : tuple->source;
+    const __u8 *destination = reverse ? tuple->source : tuple->destination;
     __u8 *header = s->net.header;
-    __u16 ports[2] = {bpf_htons(reverse ? flow->destination_port : flow->source_port),
-                      bpf_htons(reverse ? flow->source_port : flow->destination_port)};
+    __u16 ports[2] = {bpf_htons(reverse ? tuple->destination_port : tuple->source_port),
+                      bpf_htons(reverse ? tuple->source_port : tuple->destination_port)};
     __builtin_memset(header, 0, 64);
-    if (flow->version == 4) {
+    if (tuple->version == 4) {
         header[0] = 0x45;
-        header[9] = flow->protocol;
+        header[9] = tuple->protocol;
         __builtin_memcpy(header + 12, source, 4);
         __builtin_memcpy(header + 16, destination, 4);
         __builtin_memcpy(header + 20, ports, 4);
     } else {
         header[0] = 0x60;
-        header[6] = flow->protocol;
+        header[6] = tuple->protocol;
         __builtin_memcpy(header + 8, source, 16);
         __builtin_memcpy(header + 24, destination, 16);
         __builtin_memcpy(header + 40, ports, 4);
@@ -51,74 +51,74 @@ GLOBAL write_header(struct scratch *s, int reverse)
     return 0;
 }
 
-static __always_inline void read_addresses(struct flow *flow, struct sock *sk, bool full)
+static __always_inline void read_addresses(struct net_tuple *tuple, struct sock *sk, bool full)
 {
     __u16 family = BPF_CORE_READ(sk, __sk_common.skc_family);
     if (family != INET && family != INET6)
         return;
-    flow->protocol = full ? (__u8)BPF_CORE_READ(sk, sk_protocol) : TCP;
-    flow->destination_port = bpf_ntohs(BPF_CORE_READ(sk, __sk_common.skc_dport));
-    flow->source_port = BPF_CORE_READ(sk, __sk_common.skc_num);
+    tuple->protocol = full ? (__u8)BPF_CORE_READ(sk, sk_protocol) : TCP;
+    tuple->destination_port = bpf_ntohs(BPF_CORE_READ(sk, __sk_common.skc_dport));
+    tuple->source_port = BPF_CORE_READ(sk, __sk_common.skc_num);
     /* A socket that is closing has given back its port. */
-    if (!flow->source_port && full)
-        flow->source_port = bpf_ntohs(BPF_CORE_READ((struct inet_sock *)sk, inet_sport));
+    if (!tuple->source_port && full)
+        tuple->source_port = bpf_ntohs(BPF_CORE_READ((struct inet_sock *)sk, inet_sport));
     if (family == INET6 && bpf_core_field_exists(sk->__sk_common.skc_v6_daddr)) {
         __u32 remote[4];
         bpf_core_read(remote, sizeof(remote), &sk->__sk_common.skc_v6_daddr);
         if (remote[0] || remote[1] || remote[2] != bpf_htonl(0xffff)) {
-            flow->version = 6;
-            __builtin_memcpy(flow->destination, remote, 16);
-            bpf_core_read(flow->source, 16, &sk->__sk_common.skc_v6_rcv_saddr);
+            tuple->version = 6;
+            __builtin_memcpy(tuple->destination, remote, 16);
+            bpf_core_read(tuple->source, 16, &sk->__sk_common.skc_v6_rcv_saddr);
             return;
         }
     }
-    flow->version = 4;
+    tuple->version = 4;
     __be32 local = BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr);
     if (!local && full)
         local = BPF_CORE_READ((struct inet_sock *)sk, inet_saddr);
-    __builtin_memcpy(flow->source, &local, 4);
-    bpf_core_read(flow->destination, 4, &sk->__sk_common.skc_daddr);
+    __builtin_memcpy(tuple->source, &local, 4);
+    bpf_core_read(tuple->destination, 4, &sk->__sk_common.skc_daddr);
 }
 
-/* These two fill in s->net.flow, which starts zeroed, and return its status. */
+/* These two fill in s->net.tuple, which starts zeroed, and return its status. */
 GLOBAL read_socket(struct scratch *s, __u64 address)
 {
     struct sock *sk = (struct sock *)address;
-    if (!s || bpf_core_read(&s->net.flow.state, 1, &sk->__sk_common.skc_state))
+    if (!s || bpf_core_read(&s->net.tuple.state, 1, &sk->__sk_common.skc_state))
         return VALUE_UNREADABLE;
-    struct flow *flow = &s->net.flow;
-    bool full = flow->state != TIME_WAIT && flow->state != NEW_SYN_RECV;
-    s->net.netns = flow->netns = BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum);
+    struct net_tuple *tuple = &s->net.tuple;
+    bool full = tuple->state != TIME_WAIT && tuple->state != NEW_SYN_RECV;
+    s->net.netns = tuple->netns = BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum);
     if (full && bpf_core_field_exists(sk->sk_cgrp_data.cgroup))
         s->net.cgroup = (__u64)BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
-    read_addresses(flow, sk, full);
+    read_addresses(tuple, sk, full);
     return VALUE_OK;
 }
 
-static __always_inline void parse_header(struct flow *flow, const __u8 *header, __u32 size)
+static __always_inline void parse_header(struct net_tuple *tuple, const __u8 *header, __u32 size)
 {
     __u64 transport = 40;
-    flow->version = header[0] >> 4;
-    if (flow->version == 4) {
-        flow->protocol = header[9];
-        __builtin_memcpy(flow->source, header + 12, 4);
-        __builtin_memcpy(flow->destination, header + 16, 4);
+    tuple->version = header[0] >> 4;
+    if (tuple->version == 4) {
+        tuple->protocol = header[9];
+        __builtin_memcpy(tuple->source, header + 12, 4);
+        __builtin_memcpy(tuple->destination, header + 16, 4);
         if ((header[6] & 0x1f) || header[7])
             return; /* a later fragment */
         transport = (__u64)(header[0] & 15) * 4;
     } else {
-        flow->protocol = header[6];
-        __builtin_memcpy(flow->source, header + 8, 16);
-        __builtin_memcpy(flow->destination, header + 24, 16);
+        tuple->protocol = header[6];
+        __builtin_memcpy(tuple->source, header + 8, 16);
+        __builtin_memcpy(tuple->destination, header + 24, 16);
     }
     if (transport + 4 > size ||
-        (flow->protocol != TCP && flow->protocol != UDP && flow->protocol != SCTP))
+        (tuple->protocol != TCP && tuple->protocol != UDP && tuple->protocol != SCTP))
         return;
     header += OPAQUE(transport) & 63;
-    flow->source_port = (__u16)(header[0] << 8 | header[1]);
-    flow->destination_port = (__u16)(header[2] << 8 | header[3]);
-    if (flow->protocol == TCP && transport + 14 <= size)
-        flow->tcp_flags = header[13];
+    tuple->source_port = (__u16)(header[0] << 8 | header[1]);
+    tuple->destination_port = (__u16)(header[2] << 8 | header[3]);
+    if (tuple->protocol == TCP && transport + 14 <= size)
+        tuple->tcp_flags = header[13];
 }
 
 /* Whether the packet has an IP header yet. */
@@ -152,25 +152,25 @@ static __always_inline bool read_header(struct scratch *s, struct sk_buff *skb)
 GLOBAL read_packet(struct scratch *s, __u64 address)
 {
     struct sk_buff *skb = (struct sk_buff *)address;
-    if (!s || bpf_core_read(&s->net.flow.length, 4, &skb->len))
+    if (!s || bpf_core_read(&s->net.tuple.length, 4, &skb->len))
         return VALUE_UNREADABLE;
-    struct flow *flow = &s->net.flow;
+    struct net_tuple *tuple = &s->net.tuple;
     __u64 sk = (__u64)BPF_CORE_READ(skb, sk);
     if (sk)
         read_socket(s, sk);
-    flow->state = 0;
+    tuple->state = 0;
     /* In a socket's queue the device's place holds something else. */
     struct net_device *device = BPF_CORE_READ(skb, dev);
     struct net *net = device ? BPF_CORE_READ(device, nd_net.net) : NULL;
     if (net && BPF_CORE_READ(net, loopback_dev, nd_net.net) == net) {
-        bpf_core_read_str(flow->device, sizeof(flow->device), &device->name);
-        s->net.netns = flow->netns = BPF_CORE_READ(net, ns.inum);
+        bpf_core_read_str(tuple->device, sizeof(tuple->device), &device->name);
+        s->net.netns = tuple->netns = BPF_CORE_READ(net, ns.inum);
     }
     if (read_header(s, skb)) {
-        __builtin_memset(flow->source, 0, 16);
-        __builtin_memset(flow->destination, 0, 16);
-        flow->source_port = flow->destination_port = 0;
-        parse_header(flow, s->net.header, s->net.length);
+        __builtin_memset(tuple->source, 0, 16);
+        __builtin_memset(tuple->destination, 0, 16);
+        tuple->source_port = tuple->destination_port = 0;
+        parse_header(tuple, s->net.header, s->net.length);
         s->net.has_header = true;
     }
     return VALUE_OK;
@@ -243,7 +243,7 @@ GLOBAL filter_step(struct scratch *s)
         if (BPF_MODE(code) == BPF_MEM)
             value = *memory;
         else if (BPF_MODE(code) == BPF_LEN)
-            value = s->net.flow.length;
+            value = s->net.tuple.length;
         else if (BPF_MODE(code) != BPF_IMM &&
                  !filter_load(s, step->k + (BPF_MODE(code) == BPF_IND ? s->net.x : 0), code,
                               &value))
@@ -287,10 +287,10 @@ GLOBAL filter_run(struct scratch *s)
     return s->net.result != 0;
 }
 
-/* Judges the flow just read, unless it has no addresses. */
-GLOBAL filter_flow(struct scratch *s)
+/* Judges the tuple just read, unless it has no addresses. */
+GLOBAL filter_tuple(struct scratch *s)
 {
-    if (!s || !s->net.flow.version || !settings.filter_length)
+    if (!s || !s->net.tuple.version || !settings.filter_length)
         return 0;
     if (s->net.has_header) {
         s->net.accepted = (__u32)filter_run(s);

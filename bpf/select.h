@@ -148,7 +148,7 @@ static __always_inline enum choice choose_task(struct task_struct *task, __u32 p
 }
 
 /* An interrupt works for the cgroup of its socket, or else for the owner of its namespace. */
-static __always_inline enum choice choose_by_flow(struct scratch *s)
+static __always_inline enum choice choose_by_tuple(struct scratch *s)
 {
     struct cgroup *cgroup = (struct cgroup *)s->net.cgroup;
     if (cgroup && settings.cgroup_subsystem < 0 && BPF_CORE_READ(cgroup, self.parent)) {

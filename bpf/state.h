@@ -82,7 +82,7 @@ struct scratch {
     } machine;
 
     struct {
-        struct flow flow;
+        struct net_tuple tuple;
         __u64 cgroup; /* of the socket */
         __u32 netns, length, accepted, has_header;
         __u32 next, result, a, x, memory[BPF_MEMWORDS];
@@ -118,7 +118,7 @@ struct scratch {
 
     struct {
         __u64 hash, at, entry, differs;
-    } tally;
+    } count;
 
     __u64 window[WINDOW_SIZE / 8];
     struct hit_head head;
@@ -168,8 +168,8 @@ MAP(objects, HASH, struct file_key, __u32, 1, BPF_F_NO_PREALLOC);
 MAP(pages, HASH, struct page_key, struct table_page, 1, BPF_F_NO_PREALLOC);
 MAP(rule_cache, ARRAY, __u32, struct cached_rule[1 << RULE_CACHE_BITS], 1, 0);
 
-MAP(tally_index, ARRAY, __u32, __u64, 1, 0);
-MAP(arena, ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+MAP(count_index, ARRAY, __u32, __u64, 1, 0);
+MAP(count_buffer, ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 MAP(identity, ARRAY, __u32, struct identity, 1, 0);
 
 struct {
@@ -213,11 +213,11 @@ static __always_inline void scratch_release(struct scratch *scratch)
 
 static __always_inline __u64 wake_flag(bool urgent)
 {
-    __u32 reader = *(volatile __u32 *)&control.reader;
-    if (reader == READER_BUSY ||
-        (reader == READER_NAPPING && !urgent &&
+    __u32 drain = *(volatile __u32 *)&control.drain;
+    if (drain == DRAIN_BUSY ||
+        (drain == DRAIN_POLLING && !urgent &&
          bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8))
         return BPF_RB_NO_WAKEUP;
-    control.reader = READER_BUSY;
+    control.drain = DRAIN_BUSY;
     return BPF_RB_FORCE_WAKEUP;
 }

@@ -205,18 +205,18 @@ static __always_inline long store_memory(const struct op *op, void *data, const 
                 : bpf_probe_read_kernel_str(data, size, address);
 }
 
-GLOBAL store_flow(struct scratch *s, __u64 address, __u64 slot, int is_socket)
+GLOBAL store_tuple(struct scratch *s, __u64 address, __u64 slot, int is_socket)
 {
     if (!s)
         return VALUE_UNREADABLE;
-    __builtin_memset(&s->net.flow, 0, sizeof(s->net.flow));
+    __builtin_memset(&s->net.tuple, 0, sizeof(s->net.tuple));
     s->net.has_header = false;
     int status = is_socket ? read_socket(s, address) : read_packet(s, address);
     if (status != VALUE_OK)
         return status;
-    s->net.flow.id = address;
-    *(struct flow *)(slot_at(s, slot) + 1) = s->net.flow;
-    filter_flow(s);
+    s->net.tuple.id = address;
+    *(struct net_tuple *)(slot_at(s, slot) + 1) = s->net.tuple;
+    filter_tuple(s);
     return VALUE_OK;
 }
 
@@ -229,8 +229,8 @@ static __always_inline enum op_result store(struct scratch *s, const struct op *
     } else if (top.status != VALUE_OK) {
         /* The status says it all. */
     } else if (op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET) {
-        if (settings.has_flows && top.number)
-            top.status = (__u8)store_flow(s, top.number, op->slot, op->code == OP_STORE_SOCKET);
+        if (settings.has_tuples && top.number)
+            top.status = (__u8)store_tuple(s, top.number, op->slot, op->code == OP_STORE_SOCKET);
     } else if (store_memory(op, slot + 1, (void *)top.number) < 0) {
         if (asks_for_page(s, op, top.number))
             return OP_NEEDS_PAGE;

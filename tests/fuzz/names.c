@@ -16,12 +16,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Under a root that is no folder, no path in the input leads anywhere. */
     if (!succeeded(object_from_fd(fd, fd, "/input", &object)))
         return 0;
-    struct image *image = image_of(object);
-    const struct symbols *symbols = image_symbols(image);
+    struct symbolizer *symbolizer = symbolizer_of(object);
+    const struct symbols *symbols = symbolizer_symbols(symbolizer);
     for (size_t i = 0; i < symbols->count && i < MAX_SYMBOLS; i++) {
         const struct symbol *symbol = &symbols->items[i];
-        uint64_t address = image_frame_address(image, symbol->address + symbol->size / 2);
-        const struct naming *naming = image_name(image, address, true);
+        uint64_t address = symbolizer_frame_address(symbolizer, symbol->address + symbol->size / 2);
+        const struct naming *naming = symbolizer_name(symbolizer, address, true);
         assert(naming->count && naming->address == address);
         assert(!naming->symbol || naming->frames[naming->count - 1].function);
     }

@@ -19,10 +19,11 @@ static bool read_stack(void *context, uint64_t address, void *bytes, size_t size
     return address % 61;
 }
 
-static struct code_place locate(void *context, uint64_t address)
+static struct code_location locate(void *context, uint64_t address)
 {
     const struct target *target = context;
-    return (struct code_place){address % 67 ? CODE_FILE : CODE_GENERATED, target->object, address};
+    return (struct code_location){address % 67 ? CODE_FILE : CODE_GENERATED, target->object,
+                                  address};
 }
 
 static void check_table(const struct object *object)

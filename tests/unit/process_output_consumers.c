@@ -47,7 +47,7 @@ static void check_channel(int reading_end, int writing_end)
     SCOPED(fd) int err = dup(2);
     dup2(writing_end, 1);
     dup2(null, 2);
-    output_readers(&pids);
+    output_consumers(&pids);
     dup2(out, 1);
     dup2(err, 2);
     for (size_t i = 0; i < ARRAY_SIZE(children); i++) {

@@ -162,7 +162,9 @@ static void an_unfinished_recording_has_its_hits_and_losses(void **state)
 
 static const char *function_of(const struct frame *frame)
 {
-    return image_name(image_of(frame->object), frame->address, frame->exact)->frames[0].function;
+    return symbolizer_name(symbolizer_of(frame->object), frame->address, frame->exact)
+        ->frames[0]
+        .function;
 }
 
 static void a_jit_address_keeps_the_name_of_its_moment(void **state)

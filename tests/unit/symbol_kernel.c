@@ -72,14 +72,14 @@ static int remove_folder(void **state)
 /* `expected` is "OBJECT SECTION SYMBOL+OFFSET". Returns the frame's address. */
 static uint64_t assert_place(struct kernel *kernel, uint64_t address, const char *expected)
 {
-    struct kernel_place place = kernel_locate(kernel, address);
+    struct kernel_location place = kernel_locate(kernel, address);
     SCOPED(object) struct object *object = place.object;
     if (!object) {
         assert_string_equal("", expected);
         return place.address;
     }
-    SCOPED(image) struct image *image = image_open(object, IMAGE_SYMBOLS);
-    const struct naming *naming = image_name(image, place.address, true);
+    SCOPED(symbolizer) struct symbolizer *symbolizer = symbolizer_open(object, SYMBOLIZER_SYMBOLS);
+    const struct naming *naming = symbolizer_name(symbolizer, place.address, true);
     SCOPED(heap)
     char *actual = xformat("%s %s %s+%jx", object->path, object->section ?: "-",
                            naming->symbol ?: "", (uintmax_t)naming->offset);
@@ -158,7 +158,7 @@ static void modules_and_generated_code_come_and_go(void **state)
     put("sys/module/dummy/sections/.text", "0xffffffffc0100000\n");
     kernel_modules(kernel, &later);
     assert_place(kernel, MODULE + 0x14, "[dummy] .text dummy_xmit+14");
-    assert_string_equal(image_name(image_of(text), 0x14, true)->symbol, "veth_xmit");
+    assert_string_equal(symbolizer_name(symbolizer_of(text), 0x14, true)->symbol, "veth_xmit");
 }
 
 static void hidden_addresses_name_nothing_but_list_everything(void **state)
@@ -171,12 +171,14 @@ static void hidden_addresses_name_nothing_but_list_everything(void **state)
     assert_true(kernel_hides_addresses(kernel));
     assert_place(kernel, TEXT, "");
     assert_place(kernel, 0, "");
-    SCOPED(image) struct image *image = image_open(kernel_object(kernel), IMAGE_SYMBOLS);
-    assert_int_equal(image_symbols(image)->count, 2);
+    SCOPED(symbolizer)
+    struct symbolizer *symbolizer = symbolizer_open(kernel_object(kernel), SYMBOLIZER_SYMBOLS);
+    assert_int_equal(symbolizer_symbols(symbolizer)->count, 2);
     SCOPED(objects) struct objects sections = {0};
     kernel_modules(kernel, &sections);
     assert_int_equal(sections.count, 1);
-    assert_string_equal(image_symbols(image_of(sections.items[0]))->items[0].name, "veth_xmit");
+    assert_string_equal(symbolizer_symbols(symbolizer_of(sections.items[0]))->items[0].name,
+                        "veth_xmit");
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, make_folder, remove_folder)

@@ -132,7 +132,7 @@ static void append(int fd, const char *lines)
 
 static const char *function_at(struct object *object, uint64_t address, bool exact)
 {
-    return image_name(image_of(object), address, exact)->frames[0].function ?: "";
+    return symbolizer_name(symbolizer_of(object), address, exact)->frames[0].function ?: "";
 }
 
 static void a_perf_map_is_followed_as_it_grows(void **state)
@@ -144,7 +144,7 @@ static void a_perf_map_is_followed_as_it_grows(void **state)
     assert_string_equal(function_at(jit, 0x1008, true), "");
 
     append(fd, "1000 20 JS:~old app.js:1\r\nnonsense\n0x2000 0x10 other\n3000 0 empty\n4000 10 ha");
-    const struct naming *old = image_name(image_of(jit), 0x1008, true);
+    const struct naming *old = symbolizer_name(symbolizer_of(jit), 0x1008, true);
     assert_string_equal(old->frames[0].function, "JS:~old app.js:1");
     assert_int_equal(old->offset, 8);
     assert_string_equal(function_at(jit, 0x2010, true), "");
@@ -172,7 +172,7 @@ static void notes_name_an_object_whose_file_is_gone(void **state)
     object_note_symbol(object, 0x1010, false, "_Z6callerv", 0x10);
     object_note_symbol(object, 0x1010, true, "next", 0);
     assert_string_equal(function_at(object, 0x1010, false), "caller()");
-    assert_int_equal(image_name(image_of(object), 0x1010, false)->offset, 0x10);
+    assert_int_equal(symbolizer_name(symbolizer_of(object), 0x1010, false)->offset, 0x10);
     assert_string_equal(function_at(object, 0x1010, true), "next");
     assert_string_equal(function_at(object, 0x1011, true), "");
 }

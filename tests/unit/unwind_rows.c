@@ -180,9 +180,9 @@ static void derived_rows_are_those_of_the_compiler(void **state)
     const struct section *text = elf_section(file, ".text");
     struct range range = {text->address, text->address + text->header.sh_size};
     struct trial trial = {.check.file = file, .cfi = cfi_open_eh_frame(file)};
-    struct deriver *deriver = deriver_new(file);
-    derive_rows(deriver, range, false, range, &(struct row_sink){judge_derived, &trial});
-    deriver_free(deriver);
+    struct inference *inference = inference_new(file);
+    infer_rows(inference, range, false, range, &(struct row_sink){judge_derived, &trial});
+    inference_free(inference);
     size_t functions = cfi_function_count(trial.cfi);
     cfi_close(trial.cfi);
     print_message("%zu rows for %zu functions, %zu wrong\n", trial.check.compared, functions,

@@ -97,13 +97,13 @@ static const struct mapping *mapping_at(const struct tracee *tracee, uint64_t ad
     return NULL;
 }
 
-static struct code_place locate(void *context, uint64_t address)
+static struct code_location locate(void *context, uint64_t address)
 {
     const struct mapping *mapping = mapping_at(context, address);
-    struct code_place place = {CODE_NONE, NULL, address};
+    struct code_location place = {CODE_NONE, NULL, address};
     if (mapping && segments_address_of(&mapping->file->object->segments,
                                        address - mapping->start + mapping->offset, &place.address))
-        return (struct code_place){CODE_FILE, mapping->file->object, place.address};
+        return (struct code_location){CODE_FILE, mapping->file->object, place.address};
     return place;
 }
 
@@ -235,7 +235,7 @@ static bool step(struct tracee *tracee)
 {
     const struct arch *arch = tracee->arch;
     uint64_t pc = register_of(tracee, arch->pc);
-    struct code_place place = locate(tracee, pc);
+    struct code_location place = locate(tracee, pc);
     uint8_t code[16] = {0};
     assert_int_equal(place.kind, CODE_FILE);
     assert_true(pread(tracee->memory, code, sizeof(code), (off_t)pc) > 0);

@@ -142,15 +142,15 @@ static bool read_stack(void *context, uint64_t address, void *bytes, size_t size
     return true;
 }
 
-static struct code_place locate(void *context, uint64_t address)
+static struct code_location locate(void *context, uint64_t address)
 {
     (void)context;
     if (address >= FIRST && address < FILE_SIZE)
-        return (struct code_place){CODE_FILE, world.object, address};
+        return (struct code_location){CODE_FILE, world.object, address};
     if (address - GENERATED < 0x100)
-        return (struct code_place){CODE_GENERATED, NULL, address};
-    return (struct code_place){address - UNREADABLE < 0x100 ? CODE_UNREADABLE : CODE_NONE, NULL,
-                               address};
+        return (struct code_location){CODE_GENERATED, NULL, address};
+    return (struct code_location){address - UNREADABLE < 0x100 ? CODE_UNREADABLE : CODE_NONE, NULL,
+                                  address};
 }
 
 static enum stack_end walk(size_t limit)

@@ -30,7 +30,7 @@ struct capture {
     int fork_link, exec_link;
     struct attachments *attachments;
     struct budget *budget;
-    struct keeper *keeper;
+    struct attach_manager *manager;
     struct queue *queue;
     struct drain *drain;
 };
@@ -80,7 +80,7 @@ static struct error *select_processes(struct capture *capture)
     const struct programs *programs = capture->programs;
     SCOPED(vec) struct numbers readers = {0};
     if (!capture->pids.count)
-        output_readers(&readers);
+        output_consumers(&readers);
     TRY(selection_add(programs, &readers, PROCESS_EXCLUDED));
     TRY(selection_add(programs, &capture->pids,
                       capture->command.pid ? PROCESS_BEFORE_EXEC : PROCESS_SELECTED));
@@ -90,9 +90,9 @@ static struct error *select_processes(struct capture *capture)
 
 static struct error *load(struct capture *capture)
 {
-    struct program_needs needs;
-    TRY(needs_decide(capture->request, &capture->targets, capture->plan, &needs));
-    TRY(programs_load(&needs, &capture->programs));
+    struct load_config config;
+    TRY(load_config_decide(capture->request, &capture->targets, capture->plan, &config));
+    TRY(programs_load(&config, &capture->programs));
     for (uint32_t i = 0; i < capture->plan->filter.count; i++)
         if (bpf_map_update_elem(capture->programs->maps[MAP_FILTER], &i,
                                 &capture->plan->filter.items[i], BPF_ANY))
@@ -106,12 +106,12 @@ struct error *capture_attach(struct capture *capture)
     const struct request *request = capture->request;
     struct plan *plan = capture->plan;
     TRY(load(capture));
-    definitions_sweep();
+    tracefs_events_remove_stale();
     capture->attachments = attachments_new(&capture->sites, request->budget > 0);
     TRY(attachments_add(capture->attachments, plan->sites.items, plan->sites.count));
     if (request->budget > 0)
         capture->budget = budget_new(request->budget, plan, &capture->sites, capture->attachments);
-    capture->keeper = keeper_new(plan, capture->attachments, capture->budget);
+    capture->manager = attach_manager_new(plan, capture->attachments, capture->budget);
     capture->queue = queue_new();
     /* The drain's thread must not be the one to read kallsyms. */
     if (request->kernel_stack && (capture->programs->fds[PROGRAM_KPROBE] >= 0 ||
@@ -126,15 +126,15 @@ struct error *capture_attach(struct capture *capture)
                                 capture->kernel,
                                 capture->queue,
                                 &capture->pids,
-                                keeper_offer_object,
-                                keeper_note_fork,
-                                keeper_note_alarm,
-                                capture->keeper};
+                                attach_manager_offer_object,
+                                attach_manager_note_fork,
+                                attach_manager_note_alarm,
+                                capture->manager};
     TRY(drain_new(&setup, &capture->drain));
     /* A probe costs from the moment that it is attached, so all else is made ready first. */
     drain_wait_for_tables(capture->drain);
     TRY(attachments_arm(capture->attachments, !capture->command.pid));
-    keeper_catch_up(capture->keeper);
+    attach_manager_catch_up(capture->manager);
     if (plan->sites.count && !attachments_count(capture->attachments))
         return error_new("the kernel refused every site");
     return NULL;
@@ -153,7 +153,7 @@ static struct error *start_command(struct capture *capture)
 
 static void summarize(struct capture *capture, uint64_t dropped, struct summary *summary)
 {
-    keeper_stop(capture->keeper);
+    attach_manager_stop(capture->manager);
     drain_summarize(capture->drain, summary);
     summary->delivered -= dropped;
     /* With those dropped here, this takes in any hit whose program was still asleep at the end. */
@@ -178,7 +178,7 @@ struct error *capture_run(struct capture *capture, struct sink *sink,
     announce(attachments_count(capture->attachments));
     if (capture->command.pid)
         TRY(start_command(capture));
-    TRY(keeper_start(capture->keeper));
+    TRY(attach_manager_start(capture->manager));
     uint64_t dropped = 0;
     TRY(deliver_all(capture->queue, capture->drain, capture->kernel, sink, &dropped));
     summarize(capture, dropped, summary);
@@ -192,9 +192,9 @@ void capture_stop(struct capture *capture)
 
 int capture_finish(struct capture *capture)
 {
-    keeper_stop(capture->keeper);
+    attach_manager_stop(capture->manager);
     drain_free(capture->drain);
-    keeper_free(capture->keeper);
+    attach_manager_free(capture->manager);
     queue_free(capture->queue);
     budget_free(capture->budget);
     attachments_free(capture->attachments);

@@ -15,22 +15,23 @@ static PRINTF(2, 3) void print_row(const char *label, const char *format, ...)
     printf("%-12s %s\n", label, text_string(&safe));
 }
 
-static void print_identity(const struct subject *subject)
+static void print_identity(const struct symbolize_target *target)
 {
-    const struct object *object = subject->object;
-    if (subject->kernel)
+    const struct object *object = target->object;
+    if (target->kernel)
         print_row("kernel:", "%s", object->release);
     else
         print_row("file:", "%s", object->path);
     print_row("build-id:", "%s", *object->build_id.hex ? object->build_id.hex : "none");
 }
 
-static void print_slide(const struct subject *subject, struct image *image)
+static void print_slide(const struct symbolize_target *target, struct symbolizer *symbolizer)
 {
-    if (kernel_hides_addresses(subject->kernel))
+    if (kernel_hides_addresses(target->kernel))
         print_row("slide:", "hidden by kernel.kptr_restrict, or for lack of privilege");
     else
-        print_row("slide:", "0x%" PRIx64, subject->object->slide - image_file_address(image, 0));
+        print_row("slide:", "0x%" PRIx64,
+                  target->object->slide - symbolizer_file_address(symbolizer, 0));
 }
 
 static void offer(struct text *sources, const struct elf_file *file, const char *section,
@@ -40,30 +41,31 @@ static void offer(struct text *sources, const struct elf_file *file, const char 
         text_add_listed(sources, ", ", name);
 }
 
-static void print_sources(const struct subject *subject, struct image *image)
+static void print_sources(const struct symbolize_target *target, struct symbolizer *symbolizer)
 {
-    const struct elf_file *program = image_program(image), *debug = image_debug_file(image);
+    const struct elf_file *program = symbolizer_program(symbolizer),
+                          *debug = symbolizer_debug_file(symbolizer);
     SCOPED(text) struct text sources = {0};
     offer(&sources, debug, ".debug_info", "DWARF");
-    if (image_go_table(image))
+    if (symbolizer_go_table(symbolizer))
         text_add_listed(&sources, ", ", "Go's function table");
     offer(&sources, debug, ".symtab", ".symtab");
     offer(&sources, program, ".symtab", ".symtab");
     offer(&sources, program, ".gnu_debugdata", "MiniDebugInfo");
     offer(&sources, program, ".dynsym", ".dynsym");
-    if (subject->kernel && !debug)
+    if (target->kernel && !debug)
         text_add(&sources, "kallsyms");
     print_row("names from:", "%s", sources.length ? text_string(&sources) : "nowhere");
 }
 
-static void print_choice(struct image *image)
+static void print_choice(struct symbolizer *symbolizer)
 {
-    const struct elf_file *debug = image_debug_file(image);
+    const struct elf_file *debug = symbolizer_debug_file(symbolizer);
     struct elf_file *shared;
-    const char *shared_name = image_shared_file(image, &shared);
+    const char *shared_name = symbolizer_shared_file(symbolizer, &shared);
     if (debug)
         print_row("debug file:", "%s%s", debug->path,
-                  debug == image_program(image) ? " (the file itself)" : "");
+                  debug == symbolizer_program(symbolizer) ? " (the file itself)" : "");
     else
         print_row("debug file:", "none");
     if (shared_name)
@@ -76,24 +78,25 @@ struct error *debuginfo_command(const struct options *options, int *status)
     (void)status;
     if (options->arguments.count != !options->kernel)
         return error_usage("give either one FILE or --kernel");
-    SCOPED(subject) struct subject subject = {0};
-    TRY(subject_open(options->kernel ? NULL : options->arguments.items[0], &subject));
-    if (subject.kernel)
-        TRY(debug_check_vmlinux(subject.object));
-    struct image *image = image_of(subject.object);
-    const struct elf_file *program = image_program(image), *debug = image_debug_file(image);
+    SCOPED(symbolize_target) struct symbolize_target target = {0};
+    TRY(symbolize_target_open(options->kernel ? NULL : options->arguments.items[0], &target));
+    if (target.kernel)
+        TRY(debug_check_vmlinux(target.object));
+    struct symbolizer *symbolizer = symbolizer_of(target.object);
+    const struct elf_file *program = symbolizer_program(symbolizer),
+                          *debug = symbolizer_debug_file(symbolizer);
 
-    print_identity(&subject);
-    if (subject.kernel)
-        print_slide(&subject, image);
-    print_choice(image);
-    print_sources(&subject, image);
-    VEC_EACH(candidate, image_passed_over(image))
+    print_identity(&target);
+    if (target.kernel)
+        print_slide(&target, symbolizer);
+    print_choice(symbolizer);
+    print_sources(&target, symbolizer);
+    VEC_EACH(candidate, symbolizer_passed_over(symbolizer))
         print_row("passed over:", "%s: %s", candidate->path, candidate->verdict);
     if (program && program->damaged)
         print_row("damaged:", "%s is truncated or corrupt", program->path);
-    if ((!debug || !elf_has_contents(debug, ".debug_info")) && !image_go_table(image)) {
-        SCOPED(heap) char *advice = package_advice(subject.object);
+    if ((!debug || !elf_has_contents(debug, ".debug_info")) && !symbolizer_go_table(symbolizer)) {
+        SCOPED(heap) char *advice = package_advice(target.object);
         print_row("to get one:", "%s", advice);
     }
     return NULL;

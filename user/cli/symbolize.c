@@ -9,10 +9,10 @@
 #define MAX_QUOTED 60
 
 struct symbolizer {
-    const struct subject *subject;
+    const struct symbolize_target *target;
     struct outfile *file;
     struct view view;
-    __typeof__(text_add_place) *print;
+    __typeof__(text_add_lookup) *print;
 };
 
 static struct error *check(const struct options *options)
@@ -33,15 +33,15 @@ static struct error *check(const struct options *options)
 /* The words are separated by blanks or commas. */
 static struct error *print_addresses(const struct symbolizer *symbolizer, char *words)
 {
-    const struct subject *subject = symbolizer->subject;
+    const struct symbolize_target *target = symbolizer->target;
     for (const char *word; (word = strtok_r(words, " \t,", &words));) {
         uint64_t address;
         if (!parse_hex(word, &address))
             return error_new("'%.*s' is not a hexadecimal address", MAX_QUOTED, word);
-        struct frame frame = {.object = subject->object, .address = address, .exact = true};
+        struct frame frame = {.object = target->object, .address = address, .exact = true};
         SCOPED(object) struct object *located = NULL;
-        if (subject->kernel) {
-            struct kernel_place place = kernel_locate(subject->kernel, address);
+        if (target->kernel) {
+            struct kernel_location place = kernel_locate(target->kernel, address);
             frame.object = located = place.object;
             frame.address = place.address;
             frame.runtime_address = address;
@@ -70,23 +70,23 @@ static struct error *print_input(const struct symbolizer *symbolizer)
 struct error *symbolize_command(const struct options *options, int *status)
 {
     (void)status;
-    SCOPED(subject) struct subject subject = {0};
+    SCOPED(symbolize_target) struct symbolize_target target = {0};
     SCOPED(outfile) struct outfile *file = NULL;
     TRY(check(options));
-    TRY(subject_open(options->object, &subject));
-    if (subject.kernel)
-        TRY(debug_check_vmlinux(subject.object));
-    if (subject.kernel && kernel_hides_addresses(subject.kernel))
+    TRY(symbolize_target_open(options->object, &target));
+    if (target.kernel)
+        TRY(debug_check_vmlinux(target.object));
+    if (target.kernel && kernel_hides_addresses(target.kernel))
         return error_hint(error_new("the kernel hides its addresses"),
                           "run as root with kernel.kptr_restrict below 2, or give link-time "
                           "addresses with -e VMLINUX");
     TRY(outfile_open(NULL, &file));
     bool json = options->format && !strcmp(options->format, "json");
     struct symbolizer symbolizer = {
-        .subject = &subject,
+        .target = &target,
         .file = file,
         .view = {.no_inline = options->no_inline, .addresses = options->addresses},
-        .print = json ? json_add_place : text_add_place};
+        .print = json ? json_add_lookup : text_add_lookup};
     VEC_EACH(argument, &options->arguments)
         TRY(print_addresses(&symbolizer, *argument));
     SCOPED(error) struct error *error = options->arguments.count ? NULL : print_input(&symbolizer);

@@ -17,21 +17,21 @@ static void on_interrupt(int number)
     raise(number);
 }
 
-struct error *subject_open(const char *path, struct subject *subject)
+struct error *symbolize_target_open(const char *path, struct symbolize_target *target)
 {
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},
               NULL);
     if (path && debug_options.vmlinux)
         return error_usage("-k goes with --kernel; for a file, use --debug-dir");
     if (path)
-        return object_open(OWN_ROOT, path, &subject->object);
-    subject->kernel = kernel_open();
-    subject->object = object_hold(kernel_object(subject->kernel));
+        return object_open(OWN_ROOT, path, &target->object);
+    target->kernel = kernel_open();
+    target->object = object_hold(kernel_object(target->kernel));
     return NULL;
 }
 
-void subject_guard(struct subject *subject)
+void symbolize_target_guard(struct symbolize_target *target)
 {
-    object_release(subject->object);
-    kernel_close(subject->kernel);
+    object_release(target->object);
+    kernel_close(target->kernel);
 }

@@ -64,61 +64,61 @@ static void add_flags(struct text *group, uint8_t flags)
         add_word(group, "flags", KIND_WORD, text_string(&list));
 }
 
-static void add_endpoints(struct text *group, const struct flow *flow)
+static void add_endpoints(struct text *group, const struct net_tuple *tuple)
 {
     static const char *const protocols[] = {
         [IPPROTO_ICMP] = "icmp",    [IPPROTO_IGMP] = "igmp", [IPPROTO_TCP] = "tcp",
         [IPPROTO_UDP] = "udp",      [IPPROTO_GRE] = "gre",   [IPPROTO_ESP] = "esp",
         [IPPROTO_ICMPV6] = "icmp6", [IPPROTO_SCTP] = "sctp", [IPPROTO_UDPLITE] = "udplite",
         [IPPROTO_RAW] = "raw"};
-    if (flow->version != 4 && flow->version != 6)
+    if (tuple->version != 4 && tuple->version != 6)
         return;
-    if (protocols[flow->protocol])
-        add_word(group, "protocol", KIND_WORD, protocols[flow->protocol]);
+    if (protocols[tuple->protocol])
+        add_word(group, "protocol", KIND_WORD, protocols[tuple->protocol]);
     else
-        add_number(group, "protocol", KIND_UNSIGNED, flow->protocol);
-    bool has_ports = flow->protocol == IPPROTO_TCP || flow->protocol == IPPROTO_UDP ||
-                     flow->source_port || flow->destination_port;
-    int family = flow->version == 4 ? AF_INET : AF_INET6;
+        add_number(group, "protocol", KIND_UNSIGNED, tuple->protocol);
+    bool has_ports = tuple->protocol == IPPROTO_TCP || tuple->protocol == IPPROTO_UDP ||
+                     tuple->source_port || tuple->destination_port;
+    int family = tuple->version == 4 ? AF_INET : AF_INET6;
     char address[INET6_ADDRSTRLEN];
-    add_word(group, "saddr", KIND_WORD, inet_ntop(family, flow->source, address, sizeof(address)));
+    add_word(group, "saddr", KIND_WORD, inet_ntop(family, tuple->source, address, sizeof(address)));
     if (has_ports)
-        add_number(group, "sport", KIND_UNSIGNED, flow->source_port);
+        add_number(group, "sport", KIND_UNSIGNED, tuple->source_port);
     add_word(group, "daddr", KIND_WORD,
-             inet_ntop(family, flow->destination, address, sizeof(address)));
+             inet_ntop(family, tuple->destination, address, sizeof(address)));
     if (has_ports)
-        add_number(group, "dport", KIND_UNSIGNED, flow->destination_port);
+        add_number(group, "dport", KIND_UNSIGNED, tuple->destination_port);
 }
 
-static void add_flow(struct text *values, const struct field *field, struct span bytes)
+static void add_tuple(struct text *values, const struct field *field, struct span bytes)
 {
     static const char *const states[] = {
         NULL,    "ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2",   "TIME_WAIT",
         "CLOSE", "CLOSE_WAIT",  "LAST_ACK", "LISTEN",   "CLOSING",   "NEW_SYN_RECV"};
-    struct flow flow;
-    memcpy(&flow, bytes.data, sizeof(flow));
-    if (!flow.id) {
+    struct net_tuple tuple;
+    memcpy(&tuple, bytes.data, sizeof(tuple));
+    if (!tuple.id) {
         add_number(values, field->key, KIND_HEX, 0);
         return;
     }
     SCOPED(text) struct text group = {0};
     bool is_packet = field->format == FIELD_PACKET;
     if (is_packet)
-        add_number(&group, "id", KIND_HEX, flow.id);
-    if (is_packet && *flow.device)
-        value_append(&group, "dev", KIND_WORD, 0, flow.device,
-                     strnlen(flow.device, sizeof(flow.device)));
-    if (is_packet && flow.netns)
-        add_number(&group, "netns", KIND_UNSIGNED, flow.netns);
-    add_endpoints(&group, &flow);
+        add_number(&group, "id", KIND_HEX, tuple.id);
+    if (is_packet && *tuple.device)
+        value_append(&group, "dev", KIND_WORD, 0, tuple.device,
+                     strnlen(tuple.device, sizeof(tuple.device)));
+    if (is_packet && tuple.netns)
+        add_number(&group, "netns", KIND_UNSIGNED, tuple.netns);
+    add_endpoints(&group, &tuple);
     if (is_packet) {
-        add_flags(&group, flow.tcp_flags);
-        add_number(&group, "len", KIND_UNSIGNED, flow.length);
+        add_flags(&group, tuple.tcp_flags);
+        add_number(&group, "len", KIND_UNSIGNED, tuple.length);
     }
-    if (!is_packet && flow.state && flow.state < ARRAY_SIZE(states))
-        add_word(&group, "state", KIND_WORD, states[flow.state]);
-    if (!is_packet && flow.netns)
-        add_number(&group, "netns", KIND_UNSIGNED, flow.netns);
+    if (!is_packet && tuple.state && tuple.state < ARRAY_SIZE(states))
+        add_word(&group, "state", KIND_WORD, states[tuple.state]);
+    if (!is_packet && tuple.netns)
+        add_number(&group, "netns", KIND_UNSIGNED, tuple.netns);
     value_append(values, field->key, is_packet ? KIND_PACKET : KIND_SOCKET, 0, text_string(&group),
                  group.length);
 }
@@ -194,15 +194,15 @@ static void add_slot(const struct decoder *decoder, struct text *values, const s
         [FIELD_BUCKET] = KIND_BUCKET,     [FIELD_ENUM] = KIND_SIGNED,
         [FIELD_ERRNO] = KIND_SIGNED,      [FIELD_ERROR_POINTER] = KIND_HEX,
         [FIELD_SYMBOL] = KIND_HEX};
-    bool is_flow = field->format == FIELD_SOCKET || field->format == FIELD_PACKET;
+    bool is_tuple = field->format == FIELD_SOCKET || field->format == FIELD_PACKET;
     struct cursor data;
     uint64_t status =
-        open_slot(decoder->raw, field->slot, is_flow ? sizeof(struct flow) : 8, &data);
+        open_slot(decoder->raw, field->slot, is_tuple ? sizeof(struct net_tuple) : 8, &data);
     uint64_t number = cursor_uint(&data, 8);
     if (status != VALUE_OK)
         add_word(values, field->key, KIND_MISSING, status_name(status));
-    else if (is_flow)
-        add_flow(values, field, data.span);
+    else if (is_tuple)
+        add_tuple(values, field, data.span);
     else if (field->format == FIELD_FLOAT)
         add_number(values, field->key, KIND_FLOAT, widen_float(number, field->size));
     else if (!add_named(decoder, values, field, number))

@@ -152,8 +152,8 @@ static void add_stack(struct text *out, const struct view *view, const struct st
     text_add(out, "]}");
 }
 
-void json_add_place(struct text *out, const struct view *view, uint64_t asked,
-                    const struct frame *frame)
+void json_add_lookup(struct text *out, const struct view *view, uint64_t asked,
+                     const struct frame *frame)
 {
     SCOPED(vec) struct lines lines = {0};
     SCOPED(text) struct text symbol = {0};

@@ -10,7 +10,7 @@ void lines_of_frame(struct lines *lines, const struct frame *frame, bool kernel,
         VEC_PUSH(lines, line);
         return;
     }
-    line.naming = image_name(image_of(frame->object), frame->address, frame->exact);
+    line.naming = symbolizer_name(symbolizer_of(frame->object), frame->address, frame->exact);
     line.address = line.naming->address;
     size_t count = line.naming->count;
     for (size_t i = view->no_inline ? count - 1 : 0; i < count; i++) {

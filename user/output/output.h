@@ -32,10 +32,10 @@ RETURNS_NONNULL struct sink *output_open(const struct format *format, struct out
 RETURNS_NONNULL struct sink *output_open_live(struct outfile *file, struct view view);
 
 /* One address on its own, as `symbolize` shows it. `asked` is the address as the user gave it. */
-void text_add_place(struct text *out, const struct view *view, uint64_t asked,
-                    const struct frame *frame);
-void json_add_place(struct text *out, const struct view *view, uint64_t asked,
-                    const struct frame *frame);
+void text_add_lookup(struct text *out, const struct view *view, uint64_t asked,
+                     const struct frame *frame);
+void json_add_lookup(struct text *out, const struct view *view, uint64_t asked,
+                     const struct frame *frame);
 
 /* The counts in words, and a sentence for each throttled probe, each after `separator`. */
 void summary_add_text(struct text *out, const struct summary *summary, const char *separator);

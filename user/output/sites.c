@@ -10,7 +10,8 @@ static void describe_site(const struct site *site, struct text *line)
                                         "tracepoint", "profile",   "watch"};
     text_printf(line, "%s  %s  %s", site->label, kinds[site->kind], site->description);
     if (site->object) {
-        const struct naming *naming = image_name(image_of(site->object), site->address, true);
+        const struct naming *naming =
+            symbolizer_name(symbolizer_of(site->object), site->address, true);
         text_printf(line, "  0x%jx", (uintmax_t)naming->address);
         if (naming->frames[0].file && site->kind != SITE_WATCH)
             text_printf(line, "  %s:%u", naming->frames[0].file, naming->frames[0].line);

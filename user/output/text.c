@@ -189,8 +189,8 @@ void text_add_stacks(const struct view *view, const struct event *event, struct 
     print_end(out, view, event->user, "user");
 }
 
-void text_add_place(struct text *out, const struct view *view, uint64_t asked,
-                    const struct frame *frame)
+void text_add_lookup(struct text *out, const struct view *view, uint64_t asked,
+                     const struct frame *frame)
 {
     SCOPED(vec) struct lines lines = {0};
     SCOPED(text) struct text symbol = {0};

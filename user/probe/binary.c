@@ -9,7 +9,7 @@
 static void find_kernel_text(struct binary *binary)
 {
     binary->text_end = UINT64_MAX;
-    VEC_EACH(symbol, image_symbols(binary->image)) {
+    VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer)) {
         if (symbol->name[0] != '_' || !symbol->address)
             continue;
         if (!strcmp(symbol->name, "_stext"))
@@ -19,18 +19,19 @@ static void find_kernel_text(struct binary *binary)
     }
 }
 
-struct binary *binary_open(struct object *object, struct kernel *kernel, bool own_image)
+struct binary *binary_open(struct object *object, struct kernel *kernel, bool own_symbolizer)
 {
     struct binary *binary = NEW(struct binary);
     binary->object = object_hold(object);
-    binary->image = own_image ? image_open(object, IMAGE_FULL) : image_of(object);
-    binary->owns_image = own_image;
+    binary->symbolizer =
+        own_symbolizer ? symbolizer_open(object, SYMBOLIZER_FULL) : symbolizer_of(object);
+    binary->owns_symbolizer = own_symbolizer;
     binary->name = path_base(object->path);
     binary->arch = arch_host();
     if (object_is_kernel(object)) {
         binary->kernel = kernel;
     } else {
-        const struct elf_file *file = image_program(binary->image);
+        const struct elf_file *file = symbolizer_program(binary->symbolizer);
         binary->arch = file ? file->arch : NULL;
     }
     if (object->kind == OBJECT_MODULE) {
@@ -51,8 +52,8 @@ void binary_close(struct binary *binary)
     map_clear(&binary->definitions, free);
     if (binary->eh_frame)
         dwarf_cfi_end(binary->eh_frame);
-    if (binary->owns_image)
-        image_close(binary->image);
+    if (binary->owns_symbolizer)
+        symbolizer_close(binary->symbolizer);
     object_release(binary->object);
     free(binary->module);
     free(binary);
@@ -60,7 +61,7 @@ void binary_close(struct binary *binary)
 
 static bool in_own_section(const struct binary *binary, uint64_t address)
 {
-    return address >> 32 == image_file_address(binary->image, 0) >> 32;
+    return address >> 32 == symbolizer_file_address(binary->symbolizer, 0) >> 32;
 }
 
 bool binary_has_code(const struct binary *binary, uint64_t address)
@@ -70,7 +71,7 @@ bool binary_has_code(const struct binary *binary, uint64_t address)
     if (binary->kernel)
         return address >= binary->text_start && address < binary->text_end;
     /* Dropped code is left at address 0, where the headers may share an executable segment. */
-    const struct elf_file *file = image_program(binary->image);
+    const struct elf_file *file = symbolizer_program(binary->symbolizer);
     VEC_EACH(section, &file->sections)
         if ((section->header.sh_flags & SHF_EXECINSTR) &&
             address - section->address < section->header.sh_size)
@@ -84,8 +85,8 @@ bool binary_has_code(const struct binary *binary, uint64_t address)
 
 struct span binary_bytes(const struct binary *binary, uint64_t address)
 {
-    const struct elf_file *file =
-        binary->kernel ? image_debug_file(binary->image) : image_program(binary->image);
+    const struct elf_file *file = binary->kernel ? symbolizer_debug_file(binary->symbolizer)
+                                                 : symbolizer_program(binary->symbolizer);
     return file && !binary->module ? elf_bytes_at(file, address) : (struct span){0};
 }
 
@@ -94,7 +95,7 @@ static bool unwind_extent(const struct binary *binary, uint64_t address, struct 
 {
     static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
                                     DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    const struct elf_file *file = binary->kernel ? NULL : image_program(binary->image);
+    const struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
     GElf_Phdr header;
     if (!file || !elf_program_header(file, PT_GNU_EH_FRAME, &header))
         return false;
@@ -125,8 +126,8 @@ static bool unwind_extent(const struct binary *binary, uint64_t address, struct 
 
 bool binary_extent(const struct binary *binary, uint64_t address, struct extent *extent)
 {
-    const struct symbol *symbol = symbols_at(image_symbols(binary->image), address);
-    const struct go_table *table = binary->kernel ? NULL : image_go_table(binary->image);
+    const struct symbol *symbol = symbols_at(symbolizer_symbols(binary->symbolizer), address);
+    const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
     struct go_function function;
     if (symbol && symbol->size && symbol->kind != SYMBOL_DATA)
         *extent = (struct extent){symbol->address, symbol->address + symbol->size};
@@ -140,7 +141,7 @@ bool binary_extent(const struct binary *binary, uint64_t address, struct extent 
 const struct symbol *binary_symbol(const struct binary *binary, const char *name,
                                    enum symbol_kind kind)
 {
-    VEC_EACH(symbol, image_symbols(binary->image))
+    VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer))
         if (symbol->kind == kind && !strcmp(symbol->name, name))
             return symbol;
     return NULL;
@@ -151,11 +152,11 @@ bool binary_runtime_address(const struct binary *binary, uint64_t address, uint6
     if (kernel_hides_addresses(binary->kernel))
         return false;
     if (!binary->module || in_own_section(binary, address)) {
-        *runtime =
-            kernel_runtime_address(binary->object, image_frame_address(binary->image, address));
+        *runtime = kernel_runtime_address(binary->object,
+                                          symbolizer_frame_address(binary->symbolizer, address));
         return true;
     }
-    const struct elf_file *file = image_debug_file(binary->image);
+    const struct elf_file *file = symbolizer_debug_file(binary->symbolizer);
     if (!file || address >> 32 >= file->sections.count)
         return false;
     SCOPED(objects) struct objects sections = {0};
@@ -172,13 +173,13 @@ bool binary_runtime_address(const struct binary *binary, uint64_t address, uint6
 
 Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address)
 {
-    const struct elf_file *file = binary->kernel ? NULL : image_program(binary->image);
+    const struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
     if (file && !binary->eh_frame)
         binary->eh_frame = dwarf_getcfi_elf(file->handle);
     Dwarf_Frame *frame = NULL;
     if (binary->eh_frame && !dwarf_cfi_addrframe(binary->eh_frame, address, &frame))
         return frame;
-    struct units *units = image_units(binary->image);
+    struct units *units = symbolizer_units(binary->symbolizer);
     Dwarf_CFI *rules = units ? dwarf_getcfi(units_dwarf(units)) : NULL;
     return rules && !dwarf_cfi_addrframe(rules, address, &frame) ? frame : NULL;
 }

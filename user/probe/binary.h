@@ -9,8 +9,8 @@
 
 struct binary {
     struct object *object;
-    struct image *image;
-    bool owns_image;
+    struct symbolizer *symbolizer;
+    bool owns_symbolizer;
     const struct arch *arch;
     const char *name;              /* for messages */
     struct kernel *kernel;         /* NULL for a user's file */
@@ -25,9 +25,9 @@ struct extent {
     uint64_t start, end;
 };
 
-/* With `own_image`, it leaves alone the image that is kept with the object. */
+/* With `own_symbolizer`, it leaves alone the symbolizer that is kept with the object. */
 RETURNS_NONNULL struct binary *binary_open(struct object *object, struct kernel *kernel,
-                                           bool own_image);
+                                           bool own_symbolizer);
 void binary_close(struct binary *binary);
 DEFINE_GUARD(binary, struct binary *, binary_close)
 

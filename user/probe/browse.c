@@ -118,8 +118,8 @@ static struct error *add_variables_at(struct browser *browser, struct point *poi
     add_variables(browser, site->description, &scope);
     if (scope.variables.count || scope.result || point_find_function(point))
         return NULL;
-    if (!image_units(point->binary->image))
-        return error_context(image_explain_no_dwarf(point->binary->image),
+    if (!symbolizer_units(point->binary->symbolizer))
+        return error_context(symbolizer_explain_no_dwarf(point->binary->symbolizer),
                              "only arg0, arg1 and so on and registers can be had at %s",
                              site->description);
     VEC_PUSH(&browser->lines, xstrdup("    arg0, arg1 and so on, and registers"));

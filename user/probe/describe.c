@@ -1,4 +1,5 @@
 /* Fragments as text. */
+#include "event/layout.h"
 #include "probe/term.h"
 
 static const char *register_name(uint32_t slot, int *length)

@@ -57,7 +57,7 @@ const char *die_file(struct binary *binary, Dwarf_Die *die)
     Dwarf_Word index;
     if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &index))
         return NULL;
-    struct units *units = image_units(binary->image);
+    struct units *units = symbolizer_units(binary->symbolizer);
     uint64_t address;
     struct unit *unit = die_entry(die, &address) ? units_at(units, address) : NULL;
     for (size_t i = 0; (!unit || unit_root(unit)->cu != attribute.cu) && i <= units_count(units);
@@ -127,11 +127,12 @@ static void sieve_guard(struct sieve *sieve)
 
 static void sieve_start(struct sieve *sieve, struct binary *binary)
 {
-    struct elf_file *file = image_debug_file(binary->image), *shared;
+    struct elf_file *file = symbolizer_debug_file(binary->symbolizer), *shared;
     struct span strings = elf_named_bytes(file, ".debug_str");
-    struct units *units = image_units(binary->image);
-    if (image_shared_file(binary->image, &shared) || file->big_endian != HOST_BIG_ENDIAN ||
-        !strings.size || strings.size > UINT32_MAX || units_count(units) < 2)
+    struct units *units = symbolizer_units(binary->symbolizer);
+    if (symbolizer_shared_file(binary->symbolizer, &shared) ||
+        file->big_endian != HOST_BIG_ENDIAN || !strings.size || strings.size > UINT32_MAX ||
+        units_count(units) < 2)
         return;
     for (size_t i = 0; i < units_count(units); i++)
         if (dwarf_tag(unit_root(units_get(units, i))) == DW_TAG_partial_unit)
@@ -260,7 +261,7 @@ static void walk_functions(const struct walk *walk, Dwarf_Die *parent, unsigned 
 
 void dies_of_function(struct binary *binary, const char *name, struct dies *found)
 {
-    struct units *units = image_units(binary->image);
+    struct units *units = symbolizer_units(binary->symbolizer);
     if (!units || !*name)
         return;
     SCOPED(sieve) struct sieve sieve = {.name = name};
@@ -311,7 +312,7 @@ static bool walk_definitions(const struct walk *walk, Dwarf_Die *parent, unsigne
 
 static bool search_units(struct binary *binary, struct walk *walk, Dwarf_Die *found)
 {
-    struct units *units = image_units(binary->image);
+    struct units *units = symbolizer_units(binary->symbolizer);
     SCOPED(sieve) struct sieve sieve = {.name = walk->name};
     sieve_start(&sieve, binary);
     for (size_t i = 0; i < units_count(units); i++) {
@@ -326,7 +327,7 @@ static bool search_units(struct binary *binary, struct walk *walk, Dwarf_Die *fo
 bool dies_find_definition(struct binary *binary, Dwarf_Die *near, int tag, const char *name,
                           Dwarf_Die *found)
 {
-    if (!name || !image_units(binary->image))
+    if (!name || !symbolizer_units(binary->symbolizer))
         return false;
     struct walk walk = {.name = name, .qualified = name, .tag = tag};
     for (const char *at = name; *at && *at != '<'; at++)

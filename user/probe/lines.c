@@ -102,7 +102,7 @@ static void add_statements(struct binary *binary, struct unit *unit,
 static void find_statements(struct binary *binary, const struct source_range *range,
                             struct statements *statements)
 {
-    struct units *units = image_units(binary->image);
+    struct units *units = symbolizer_units(binary->symbolizer);
     for (size_t i = 0; i < units_count(units); i++) {
         struct unit *unit = units_get(units, i);
         bool has_copy = !range->copies;
@@ -130,8 +130,9 @@ struct error *lines_range_of(struct binary *binary, const struct probe *probe,
                              struct point *function, struct source_range *range)
 {
     *range = (struct source_range){.file = probe->file, .first = 1, .last = UINT_MAX};
-    if (!image_units(binary->image))
-        return error_context(image_explain_no_dwarf(binary->image), "lines need debug information");
+    if (!symbolizer_units(binary->symbolizer))
+        return error_context(symbolizer_explain_no_dwarf(binary->symbolizer),
+                             "lines need debug information");
     unsigned base = 0;
     if (function) {
         if (!point_find_function(function) ||
@@ -231,7 +232,7 @@ static void add_point(struct binary *binary, struct statement *statement, struct
     point->entry = known && dwarf_tag(&point->function) == DW_TAG_subprogram && point->symbol &&
                    point->symbol->address == point->address &&
                    !strstr(point->symbol->name, ".cold");
-    if (point->entry && !binary->kernel && image_go_table(binary->image)) {
+    if (point->entry && !binary->kernel && symbolizer_go_table(binary->symbolizer)) {
         point->address = code_after_stack_check(binary, point->address);
         point->go = true;
     }
@@ -352,7 +353,7 @@ struct error *lines_find_points(struct binary *binary, const struct probe *probe
 uint64_t lines_after_prologue(const struct point *point)
 {
     struct binary *binary = point->binary;
-    struct unit *unit = units_at(image_units(binary->image), point->address);
+    struct unit *unit = units_at(symbolizer_units(binary->symbolizer), point->address);
     SCOPED(vec) struct steps steps = {0};
     struct extent extent;
     if (!unit || !binary_extent(binary, point->address, &extent) ||

@@ -108,9 +108,9 @@ static struct error *find_user_binaries(struct plan_state *state, const struct p
 /* Looks at names alone, so that only the modules that matter have their debug files read. */
 static bool module_has(struct object *section, const struct probe *probe)
 {
-    SCOPED(image) struct image *image = image_open(section, IMAGE_SYMBOLS);
+    SCOPED(symbolizer) struct symbolizer *symbolizer = symbolizer_open(section, SYMBOLIZER_SYMBOLS);
     SCOPED(matcher) struct matcher matcher = matcher_of(probe->function);
-    VEC_EACH(symbol, image_symbols(image)) {
+    VEC_EACH(symbol, symbolizer_symbols(symbolizer)) {
         SCOPED(heap) char *name = matcher_try_symbol(&matcher, symbol->name);
         if (name)
             return true;
@@ -191,7 +191,7 @@ static struct error *explain_none(const struct plan_state *state, struct binary 
         return usdt_explain_none(binary, probe);
     if (probe->kind == PLACE_WATCH) {
         SCOPED(suggestions) struct suggestions near = {.wanted = probe->function};
-        VEC_EACH(symbol, image_symbols(binary->image))
+        VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer))
             if (symbol->kind == SYMBOL_DATA)
                 suggestions_offer(&near, symbol->name);
         return suggestions_hint(
@@ -216,7 +216,7 @@ static void mark_unique(const struct binaries *binaries, struct points *points)
         }
     }
     VEC_EACH(binary, binaries) {
-        VEC_EACH(symbol, image_symbols((*binary)->image)) {
+        VEC_EACH(symbol, symbolizer_symbols((*binary)->symbolizer)) {
             struct map_entry *entry =
                 starts[(uint8_t)*symbol->name] ? map_find(&counts, STRING_KEY(symbol->name)) : NULL;
             if (entry)

@@ -61,7 +61,7 @@ static void translate(struct translation *to, Dwarf_Op *op);
 static void push_frame_base(struct translation *to, int64_t offset)
 {
     struct point *point = to->scope->point;
-    struct units *units = image_units(to->binary->image);
+    struct units *units = symbolizer_units(to->binary->symbolizer);
     struct unit *unit = point && !to->in_frame_base ? units_at(units, point->address) : NULL;
     Dwarf_Die functions[MAX_INLINE_DEPTH];
     Dwarf_Attribute attribute;
@@ -137,13 +137,13 @@ static bool add_library_block(struct translation *to, struct elf_file *file)
 
 static void add_thread_block(struct translation *to)
 {
-    struct elf_file *file = to->binary->kernel ? NULL : image_program(to->binary->image);
+    struct elf_file *file = to->binary->kernel ? NULL : symbolizer_program(to->binary->symbolizer);
     GElf_Phdr block;
     if (!file || !to->depth || !elf_program_header(file, PT_TLS, &block)) {
         fail(to, VALUE_UNAVAILABLE);
         return;
     }
-    /* In split DWARF, gcc gives the address in the block's image in place of the offset. */
+    /* In split DWARF, gcc gives the address in the block's symbolizer in place of the offset. */
     if (fragment_is_constant(&to->piece.code) &&
         (uint64_t)to->piece.code.ops[0].operand >= block.p_memsz)
         fragment_offset(&to->piece.code, (int64_t)(0 - block.p_vaddr));

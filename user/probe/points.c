@@ -24,10 +24,11 @@ void points_guard(struct points *points)
 static struct point *push(struct points *points, struct binary *binary, uint64_t address,
                           const char *name)
 {
-    VEC_PUSH(points, (struct point){.binary = binary,
-                                    .address = address,
-                                    .symbol = symbols_at(image_symbols(binary->image), address),
-                                    .name = xstrdup_or_null(name)});
+    VEC_PUSH(points,
+             (struct point){.binary = binary,
+                            .address = address,
+                            .symbol = symbols_at(symbolizer_symbols(binary->symbolizer), address),
+                            .name = xstrdup_or_null(name)});
     return VEC_LAST(points);
 }
 
@@ -42,7 +43,7 @@ struct point *points_add(struct points *points, struct binary *binary, uint64_t 
 
 bool point_find_function(struct point *point)
 {
-    struct units *units = point->has_function ? NULL : image_units(point->binary->image);
+    struct units *units = point->has_function ? NULL : symbolizer_units(point->binary->symbolizer);
     struct unit *unit = units ? units_at(units, point->address) : NULL;
     Dwarf_Die functions[MAX_INLINE_DEPTH];
     size_t count = unit ? unit_functions_at(unit, point->address, functions) : 0;
@@ -84,10 +85,10 @@ static void search_guard(struct search *search)
 static struct point *add_entry(struct search *search, uint64_t address, const char *name)
 {
     struct binary *binary = search->binary;
-    const struct go_table *table = binary->kernel ? NULL : image_go_table(binary->image);
+    const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
     struct go_function function;
     bool hidden = binary->kernel && kernel_hides_addresses(binary->kernel) &&
-                  !image_debug_file(binary->image);
+                  !symbolizer_debug_file(binary->symbolizer);
     if (!hidden &&
         (!binary_has_code(binary, address) || !map_add(&search->addresses, KEY(address))))
         return NULL;
@@ -102,7 +103,7 @@ static struct point *add_entry(struct search *search, uint64_t address, const ch
 
 static bool has_version(struct binary *binary, const struct symbol *symbol, const char *version)
 {
-    struct elf_file *file = binary->kernel ? NULL : image_program(binary->image);
+    struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
     struct elf_symbols table = file ? elf_symbols_of(file, SHT_DYNSYM) : (struct elf_symbols){0};
     for (size_t i = 0; i < table.count; i++)
         if (elf_symbol_at(&table, i).address == symbol->address &&
@@ -146,7 +147,7 @@ static void add_symbol(struct search *search, const struct symbol *symbol, const
 
 static void find_symbols(struct search *search)
 {
-    VEC_EACH(symbol, image_symbols(search->binary->image)) {
+    VEC_EACH(symbol, symbolizer_symbols(search->binary->symbolizer)) {
         if (!is_candidate(search, symbol))
             continue;
         SCOPED(heap) char *name = matcher_try_symbol(&search->matcher, symbol->name);
@@ -154,7 +155,7 @@ static void find_symbols(struct search *search)
             add_symbol(search, symbol, name);
     }
     const struct go_table *table =
-        search->binary->kernel ? NULL : image_go_table(search->binary->image);
+        search->binary->kernel ? NULL : symbolizer_go_table(search->binary->symbolizer);
     struct go_function function;
     for (size_t i = 0; table && i < go_function_count(table); i++)
         if (go_function_get(table, i, &function) &&
@@ -176,8 +177,9 @@ static bool is_rejoined_part(Dwarf_Die *die)
  */
 static uint64_t skip_hoisted(struct binary *binary, Dwarf_Die *die, uint64_t address)
 {
-    struct unit *unit =
-        dwarf_hasattr(die, DW_AT_entry_pc) ? NULL : units_at(image_units(binary->image), address);
+    struct unit *unit = dwarf_hasattr(die, DW_AT_entry_pc)
+                            ? NULL
+                            : units_at(symbolizer_units(binary->symbolizer), address);
     const struct line_table *table = unit ? unit_lines(unit) : NULL;
     const struct line_row *row = table ? line_table_at(table, address) : NULL;
     for (; row && row < table->rows.items + table->rows.count && !row->ends_sequence; row++) {
@@ -204,7 +206,7 @@ static void add_die(struct search *search, Dwarf_Die *die)
             return;
     }
     if (dwarf_tag(die) == DW_TAG_subprogram) {
-        if (!has_suffix(symbols_at(image_symbols(binary->image), address), ".cold"))
+        if (!has_suffix(symbols_at(symbolizer_symbols(binary->symbolizer), address), ".cold"))
             add_entry(search, address, name);
         return;
     }
@@ -250,7 +252,7 @@ static bool is_second_stop(struct search *search, struct point *point)
         if (part ? (other->inlined || !has_suffix(other->symbol, ".part")) &&
                        (search->matcher.glob || same_source(point, other))
                  : code_refers_to(search->binary, point->address, other->address)) {
-            if (part && !search->matcher.glob && !image_units(search->binary->image))
+            if (part && !search->matcher.glob && !symbolizer_units(search->binary->symbolizer))
                 notice_once(NOTICE_WARNING,
                             "%s was split for inlining; calls from inlined copies of its head can "
                             "be found only with debug information",
@@ -324,7 +326,7 @@ static struct error *find_address(struct binary *binary, uint64_t address, struc
     if (binary->module)
         return NULL;
     if (binary->kernel)
-        address = image_file_address(binary->image, address - binary->object->slide);
+        address = symbolizer_file_address(binary->symbolizer, address - binary->object->slide);
     TRY(check_address(binary, address));
     struct extent extent;
     push(points, binary, address, NULL)->entry =
@@ -346,7 +348,7 @@ struct error *points_find(struct binary *binary, const struct probe *probe, stru
 
 static void offer_functions(struct binary *binary, struct suggestions *near)
 {
-    VEC_EACH(symbol, image_symbols(binary->image)) {
+    VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer)) {
         if ((symbol->kind != SYMBOL_FUNCTION && symbol->kind != SYMBOL_IFUNC) ||
             starts_with(symbol->name, "__pfx_"))
             continue;
@@ -355,7 +357,7 @@ static void offer_functions(struct binary *binary, struct suggestions *near)
         SCOPED(heap) char *name = demangle(stem, false);
         suggestions_offer(near, name ?: stem);
     }
-    const struct go_table *table = binary->kernel ? NULL : image_go_table(binary->image);
+    const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
     struct go_function function;
     for (size_t i = 0; table && i < go_function_count(table); i++)
         if (go_function_get(table, i, &function))
@@ -372,7 +374,7 @@ static struct error *explain_other_file(const struct probe *probe, struct points
             VEC_PUSH(&files, xstrdup(file));
     }
     if (!files.count)
-        return error_context(image_explain_no_dwarf(elsewhere->items[0].binary->image),
+        return error_context(symbolizer_explain_no_dwarf(elsewhere->items[0].binary->symbolizer),
                              "cannot tell which file %s is from", probe->function);
     strings_sort_unique(&files);
     struct error *error = error_new("%s has no function %s", probe->file, probe->function);
@@ -410,7 +412,7 @@ struct error *points_explain_none(struct binary *binary, const struct probe *pro
     SCOPED(suggestions) struct suggestions near = {.wanted = probe->function};
     offer_functions(binary, &near);
     error = suggestions_hint(&near, error);
-    if (!near.count && !image_units(binary->image))
+    if (!near.count && !symbolizer_units(binary->symbolizer))
         error = error_hint(error,
                            "an inlined or stripped function needs debug information; see "
                            "'stacktap debuginfo %s'",

@@ -95,7 +95,7 @@ static struct error *add_flows(struct compiler *compiler, uint32_t *flags)
 {
     const struct plan_state *state = compiler->scope->state;
     bool filters = state->options.net_filter || state->options.by_netns;
-    if (compiler->scope->user || (!filters && !state->options.wants_flows))
+    if (compiler->scope->user || (!filters && !state->options.wants_tuples))
         return NULL;
     SCOPED(vec) struct flow_sources flows = {0};
     find_flows(compiler, &flows);
@@ -111,7 +111,7 @@ static struct error *add_flows(struct compiler *compiler, uint32_t *flags)
         }
     }
     if (last)
-        *flags |= SITE_HAS_FLOW;
+        *flags |= SITE_HAS_TUPLE;
     if (!filters)
         return NULL;
     if (!last)

@@ -65,7 +65,7 @@ static bool stays_inside(struct exits *exits, const struct steps *steps, const s
 
 static void follow_jump(struct exits *exits, uint64_t from, uint64_t target)
 {
-    const struct symbol *symbol = symbols_at(image_symbols(exits->binary->image), target);
+    const struct symbol *symbol = symbols_at(symbolizer_symbols(exits->binary->symbolizer), target);
     struct extent extent;
     uint64_t slot;
     if (symbol && glob_matches_any(RETURN_ADDRESS_USERS, symbol->name))
@@ -114,7 +114,7 @@ static void find_exits(struct exits *exits, const struct point *point)
         if (i == MAX_TAIL_CALLEES)
             give_up(exits, "too long a chain of tail calls", point->address);
         const struct symbol *symbol =
-            symbols_at(image_symbols(exits->binary->image), exits->visited.items[i]);
+            symbols_at(symbolizer_symbols(exits->binary->symbolizer), exits->visited.items[i]);
         sweep(exits, exits->visited.items[i], !i || (symbol && !strcmp(symbol->name, cold)));
     }
     numbers_sort_unique(&exits->returns);
@@ -236,7 +236,7 @@ static bool may_share_code(struct point *point)
 {
     if (point->indirect)
         return true;
-    struct units *units = point->optional ? NULL : image_units(point->binary->image);
+    struct units *units = point->optional ? NULL : symbolizer_units(point->binary->symbolizer);
     struct unit *unit = units ? units_at(units, point->address) : NULL;
     return unit && dwarf_srclang(unit_root(unit)) == DW_LANG_Mips_Assembler;
 }
@@ -255,7 +255,7 @@ static struct error *add_instructions(struct plan *plan, unsigned index, struct 
     VEC_EACH(address, &exits->returns) {
         struct point exit = *point;
         exit.address = *address;
-        exit.symbol = symbols_at(image_symbols(point->binary->image), *address);
+        exit.symbol = symbols_at(symbolizer_symbols(point->binary->symbolizer), *address);
         struct site *site = site_new(plan, index, SITE_UPROBE, &exit);
         program_copy(model, site);
         /* Another match may end in the same instruction. */

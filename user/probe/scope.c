@@ -200,7 +200,7 @@ void scope_load_locals(struct scope *scope)
 static void follow_interposition(const struct scope *scope, struct binary *binary, const char *name,
                                  struct term *term)
 {
-    struct elf_file *file = binary->kernel ? NULL : image_program(binary->image);
+    struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
     const struct section *got = file ? elf_section(file, ".got") : NULL;
     const struct symbol *own = got ? binary_symbol(binary, name, SYMBOL_DATA) : NULL;
     if (!own)
@@ -376,9 +376,9 @@ static struct error *explain_register(const struct scope *scope, const char *nam
 struct error *scope_explain_undescribed(const struct scope *scope)
 {
     struct binary *binary = scope->point->binary;
-    return image_units(binary->image)
+    return symbolizer_units(binary->symbolizer)
                ? error_new("the debug information of %s does not describe this code", binary->name)
-               : image_explain_no_dwarf(binary->image);
+               : symbolizer_explain_no_dwarf(binary->symbolizer);
 }
 
 struct error *scope_explain_unknown(struct scope *scope, const char *name)

@@ -35,7 +35,7 @@ static void place_site(struct site *site, const struct point *point)
     site->description = symbol ? xformat("%s:%s+0x%jx", owner, symbol->name, (uintmax_t)offset)
                                : xformat("%s:0x%jx", owner, (uintmax_t)point->address);
     site->optional = point->optional;
-    site->address = image_frame_address(binary->image, point->address);
+    site->address = symbolizer_frame_address(binary->symbolizer, point->address);
     if (!binary->kernel) {
         site->object = object_hold(binary->object);
         segments_offset_of(&binary->object->segments, point->address, &site->file_offset);

@@ -163,7 +163,7 @@ void values_add_flow(struct compiler *compiler, const char *key, const struct te
     if (key && add_missing(compiler, key, &code))
         return;
     struct ops *ops = compiler_ops_for(compiler, term);
-    uint32_t slot = compiler_slot(compiler, sizeof(struct flow), key);
+    uint32_t slot = compiler_slot(compiler, sizeof(struct net_tuple), key);
     bool is_socket = kind == CAST_SOCKET;
     if (key)
         add_field(compiler, key, is_socket ? FIELD_SOCKET : FIELD_PACKET, term, &code)->slot = slot;

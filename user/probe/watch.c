@@ -8,7 +8,7 @@ struct error *watch_find_points(struct binary *binary, const struct probe *probe
                                 struct points *points)
 {
     SCOPED(matcher) struct matcher matcher = matcher_of(probe->function);
-    VEC_EACH(symbol, image_symbols(binary->image)) {
+    VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer)) {
         SCOPED(heap)
         char *name =
             symbol->kind == SYMBOL_DATA ? matcher_try_symbol(&matcher, symbol->name) : NULL;

@@ -20,14 +20,14 @@ struct root {
 };
 
 struct process {
-    VEC(struct region) regions; /* later ones hide earlier ones */
-    struct root *root;          /* NULL for the tracer's own */
+    VEC(struct mapping) mappings; /* later ones hide earlier ones */
+    struct root *root;            /* NULL for the tracer's own */
     struct object *generated;
     uint64_t exited; /* when its first thread ended, or 0 */
     uint64_t last_read;
 };
 
-struct spaces {
+struct address_spaces {
     struct files *files;
     struct map processes;
     mapping_listener *listener;
@@ -35,10 +35,11 @@ struct spaces {
     uint64_t lost_track; /* when events were last lost */
 };
 
-struct spaces *spaces_new(struct files *files, mapping_listener *listener, void *context)
+struct address_spaces *address_spaces_new(struct files *files, mapping_listener *listener,
+                                          void *context)
 {
-    struct spaces *spaces = NEW(struct spaces);
-    *spaces = (struct spaces){.files = files, .listener = listener, .context = context};
+    struct address_spaces *spaces = NEW(struct address_spaces);
+    *spaces = (struct address_spaces){.files = files, .listener = listener, .context = context};
     return spaces;
 }
 
@@ -72,22 +73,22 @@ static void look_up_root(struct process *process, uint32_t pid)
 static void free_process(void *data)
 {
     struct process *process = data;
-    VEC_EACH(region, &process->regions)
-        object_release(region->object);
-    VEC_FREE(&process->regions);
+    VEC_EACH(mapping, &process->mappings)
+        object_release(mapping->object);
+    VEC_FREE(&process->mappings);
     object_release(process->generated);
     set_root(process, NULL);
     free(process);
 }
 
-void spaces_free(struct spaces *spaces)
+void address_spaces_free(struct address_spaces *spaces)
 {
     if (spaces)
         map_clear(&spaces->processes, free_process);
     free(spaces);
 }
 
-static struct process *process_of(struct spaces *spaces, uint32_t pid)
+static struct process *process_of(struct address_spaces *spaces, uint32_t pid)
 {
     struct map_entry *entry = map_entry(&spaces->processes, KEY(pid));
     if (!entry->value)
@@ -95,16 +96,16 @@ static struct process *process_of(struct spaces *spaces, uint32_t pid)
     return entry->value;
 }
 
-bool spaces_know(const struct spaces *spaces, uint32_t pid)
+bool address_spaces_know(const struct address_spaces *spaces, uint32_t pid)
 {
     return map_get(&spaces->processes, KEY(pid));
 }
 
-static void end_regions(struct process *process, uint64_t time)
+static void end_mappings(struct process *process, uint64_t time)
 {
-    VEC_EACH(region, &process->regions)
-        if (region->until == FOREVER)
-            region->until = time;
+    VEC_EACH(mapping, &process->mappings)
+        if (mapping->until == FOREVER)
+            mapping->until = time;
 }
 
 static struct object *generated_code(struct process *process, uint32_t pid)
@@ -126,61 +127,61 @@ static bool is_anonymous(const struct mapped_file *mapped)
            starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage");
 }
 
-static struct region describe(struct spaces *spaces, struct process *process,
-                              const struct mapped_file *mapped)
+static struct mapping describe(struct address_spaces *spaces, struct process *process,
+                               const struct mapped_file *mapped)
 {
-    struct region region = {mapped->start, mapped->end, mapped->offset, .until = FOREVER};
+    struct mapping mapping = {mapped->start, mapped->end, mapped->offset, .until = FOREVER};
     if (!strcmp(mapped->path, "[vdso]")) {
-        region.offset = 0;
-        region.file = mapped->start >> 32 ? files_vdso(spaces->files) : NULL;
+        mapping.offset = 0;
+        mapping.file = mapped->start >> 32 ? files_vdso(spaces->files) : NULL;
     } else if (mapped->inode && !is_anonymous(mapped)) {
-        region.file = files_open_mapped(spaces->files, mapped, root_of(process));
+        mapping.file = files_open_mapped(spaces->files, mapped, root_of(process));
     }
-    if (region.file) {
-        region.object = object_hold(region.file->object);
+    if (mapping.file) {
+        mapping.object = object_hold(mapping.file->object);
     } else if (is_anonymous(mapped) || starts_with(mapped->path, "/memfd:")) {
-        region.kind = REGION_GENERATED;
-        region.object = object_hold(generated_code(process, mapped->pid));
+        mapping.kind = MAPPING_GENERATED;
+        mapping.object = object_hold(generated_code(process, mapped->pid));
     } else {
         SCOPED(heap) char *path = mapped_file_path(mapped);
-        region.kind = REGION_UNREADABLE;
-        region.object = object_new(OBJECT_FILE, path);
+        mapping.kind = MAPPING_UNREADABLE;
+        mapping.object = object_new(OBJECT_FILE, path);
     }
-    return region;
+    return mapping;
 }
 
-static void add_region(struct spaces *spaces, struct process *process,
-                       const struct mapped_file *mapped, uint64_t since)
+static void add_mapping(struct address_spaces *spaces, struct process *process,
+                        const struct mapped_file *mapped, uint64_t since)
 {
-    struct region region = describe(spaces, process, mapped);
-    region.since = since;
+    struct mapping mapping = describe(spaces, process, mapped);
+    mapping.since = since;
     bool hidden = false;
-    for (size_t i = process->regions.count; i--;) {
-        struct region *old = &process->regions.items[i];
+    for (size_t i = process->mappings.count; i--;) {
+        struct mapping *old = &process->mappings.items[i];
         bool unsure = spaces->lost_track && old->until == spaces->lost_track;
-        if ((old->until != FOREVER && !unsure) || old->end <= region.start ||
-            old->start >= region.end)
+        if ((old->until != FOREVER && !unsure) || old->end <= mapping.start ||
+            old->start >= mapping.end)
             continue;
-        bool same = old->object == region.object && old->start <= region.start &&
-                    old->end >= region.end &&
-                    (region.kind == REGION_GENERATED ||
-                     old->start - old->offset == region.start - region.offset);
+        bool same = old->object == mapping.object && old->start <= mapping.start &&
+                    old->end >= mapping.end &&
+                    (mapping.kind == MAPPING_GENERATED ||
+                     old->start - old->offset == mapping.start - mapping.offset);
         if (same && !hidden) {
             old->until = FOREVER;
-            object_release(region.object);
+            object_release(mapping.object);
             return;
         }
         hidden = true;
-        if (old->start >= region.start && old->end <= region.end && !unsure)
+        if (old->start >= mapping.start && old->end <= mapping.end && !unsure)
             old->until = since;
     }
-    VEC_PUSH(&process->regions, region);
-    if (region.file)
-        spaces->listener(spaces->context, mapped->pid, region.file);
+    VEC_PUSH(&process->mappings, mapping);
+    if (mapping.file)
+        spaces->listener(spaces->context, mapped->pid, mapping.file);
 }
 
 struct reading {
-    struct spaces *spaces;
+    struct address_spaces *spaces;
     struct process *process;
     uint64_t since;
 };
@@ -188,10 +189,10 @@ struct reading {
 static void add_from_proc(void *context, const struct mapped_file *mapped)
 {
     const struct reading *reading = context;
-    add_region(reading->spaces, reading->process, mapped, reading->since);
+    add_mapping(reading->spaces, reading->process, mapped, reading->since);
 }
 
-void spaces_read(struct spaces *spaces, uint32_t pid, uint64_t since)
+void address_spaces_read(struct address_spaces *spaces, uint32_t pid, uint64_t since)
 {
     struct process *process = process_of(spaces, pid);
     process->last_read = clock_now();
@@ -200,19 +201,20 @@ void spaces_read(struct spaces *spaces, uint32_t pid, uint64_t since)
         process->exited = process->last_read;
 }
 
-void spaces_map(struct spaces *spaces, const struct mapped_file *mapped)
+void address_spaces_map(struct address_spaces *spaces, const struct mapped_file *mapped)
 {
-    add_region(spaces, process_of(spaces, mapped->pid), mapped, mapped->time);
+    add_mapping(spaces, process_of(spaces, mapped->pid), mapped, mapped->time);
 }
 
 static void start_afresh(struct process *process, uint64_t time)
 {
-    end_regions(process, time);
+    end_mappings(process, time);
     object_release(TAKE(process->generated));
     process->exited = 0;
 }
 
-void spaces_fork(struct spaces *spaces, uint32_t parent_pid, uint32_t child_pid, uint64_t time)
+void address_spaces_fork(struct address_spaces *spaces, uint32_t parent_pid, uint32_t child_pid,
+                         uint64_t time)
 {
     struct process *child = process_of(spaces, child_pid);
     const struct process *parent = map_get(&spaces->processes, KEY(parent_pid));
@@ -221,87 +223,88 @@ void spaces_fork(struct spaces *spaces, uint32_t parent_pid, uint32_t child_pid,
     start_afresh(child, time);
     set_root(child, parent->root);
     child->generated = object_hold(parent->generated);
-    VEC_EACH(region, &parent->regions) {
-        if (region->until != FOREVER)
+    VEC_EACH(mapping, &parent->mappings) {
+        if (mapping->until != FOREVER)
             continue;
-        VEC_PUSH(&child->regions, *region);
-        VEC_LAST(&child->regions)->since = time;
-        object_hold(region->object);
+        VEC_PUSH(&child->mappings, *mapping);
+        VEC_LAST(&child->mappings)->since = time;
+        object_hold(mapping->object);
     }
 }
 
-void spaces_exec(struct spaces *spaces, uint32_t pid, uint64_t time)
+void address_spaces_exec(struct address_spaces *spaces, uint32_t pid, uint64_t time)
 {
     struct process *process = process_of(spaces, pid);
     start_afresh(process, time);
     look_up_root(process, pid);
 }
 
-void spaces_exit(struct spaces *spaces, uint32_t pid, uint64_t time)
+void address_spaces_exit(struct address_spaces *spaces, uint32_t pid, uint64_t time)
 {
     struct process *process = map_get(&spaces->processes, KEY(pid));
     if (process)
         process->exited = time;
 }
 
-void spaces_lose_track(struct spaces *spaces, uint64_t time)
+void address_spaces_lose_track(struct address_spaces *spaces, uint64_t time)
 {
     spaces->lost_track = time;
     SCOPED(vec) struct numbers pids = {0};
     MAP_EACH(entry, &spaces->processes) {
-        end_regions(entry->value, time);
+        end_mappings(entry->value, time);
         VEC_PUSH(&pids, *(const uint32_t *)map_key(entry));
     }
     VEC_EACH(pid, &pids)
-        spaces_read(spaces, (uint32_t)*pid, clock_now());
+        address_spaces_read(spaces, (uint32_t)*pid, clock_now());
 }
 
-static const struct region *search(const struct process *process, uint64_t time, uint64_t address)
+static const struct mapping *search(const struct process *process, uint64_t time, uint64_t address)
 {
-    for (size_t i = process->regions.count; i--;) {
-        const struct region *region = &process->regions.items[i];
-        if (address >= region->start && address < region->end &&
-            (!time || (time >= region->since && time < region->until)))
-            return region;
+    for (size_t i = process->mappings.count; i--;) {
+        const struct mapping *mapping = &process->mappings.items[i];
+        if (address >= mapping->start && address < mapping->end &&
+            (!time || (time >= mapping->since && time < mapping->until)))
+            return mapping;
     }
     return NULL;
 }
 
-const struct region *spaces_find(struct spaces *spaces, uint32_t pid, uint64_t time,
-                                 uint64_t address)
+const struct mapping *address_spaces_find(struct address_spaces *spaces, uint32_t pid,
+                                          uint64_t time, uint64_t address)
 {
     if (!pid)
         return NULL;
     const struct process *process = process_of(spaces, pid);
-    const struct region *region = search(process, time, address);
-    if (region || process->exited || clock_now() - process->last_read < REREAD_PERIOD)
-        return region;
+    const struct mapping *mapping = search(process, time, address);
+    if (mapping || process->exited || clock_now() - process->last_read < REREAD_PERIOD)
+        return mapping;
     /* No event tells of mremap, or of a process that began while events were being lost. What
      * /proc shows may be newer than this hit, and serves those to come. */
-    spaces_read(spaces, pid, process->regions.count || spaces->lost_track ? clock_now() : 0);
+    address_spaces_read(spaces, pid,
+                        process->mappings.count || spaces->lost_track ? clock_now() : 0);
     return search(process, time, address);
 }
 
-struct object *spaces_find_data(struct spaces *spaces, uint32_t pid, uint64_t time,
-                                uint64_t address, uint64_t *link_address)
+struct object *address_spaces_find_data(struct address_spaces *spaces, uint32_t pid, uint64_t time,
+                                        uint64_t address, uint64_t *link_address)
 {
     const struct process *process = map_get(&spaces->processes, KEY(pid));
-    for (size_t i = process ? process->regions.count : 0; i--;) {
-        const struct region *region = &process->regions.items[i];
+    for (size_t i = process ? process->mappings.count : 0; i--;) {
+        const struct mapping *mapping = &process->mappings.items[i];
         uint64_t bias;
-        if (region->kind != REGION_FILE ||
-            (time && (time < region->since || time >= region->until)) ||
-            !segments_bias(&region->object->segments, region->start, region->offset, &bias))
+        if (mapping->kind != MAPPING_FILE ||
+            (time && (time < mapping->since || time >= mapping->until)) ||
+            !segments_bias(&mapping->object->segments, mapping->start, mapping->offset, &bias))
             continue;
         *link_address = address - bias;
-        VEC_EACH(segment, &region->object->segments)
+        VEC_EACH(segment, &mapping->object->segments)
             if (*link_address - segment->address < segment->memory_size)
-                return region->object;
+                return mapping->object;
     }
     return NULL;
 }
 
-struct object *spaces_generated_code(const struct spaces *spaces, uint32_t pid)
+struct object *address_spaces_generated_code(const struct address_spaces *spaces, uint32_t pid)
 {
     const struct process *process = map_get(&spaces->processes, KEY(pid));
     return process ? process->generated : NULL;
@@ -320,30 +323,30 @@ static bool sweep_process(struct map_entry *entry, void *context)
     if (process->exited && process->exited < sweep->horizon) {
         if (kill((pid_t)pid, 0) && errno == ESRCH) {
             /* Its other threads may have run until now. */
-            end_regions(process, clock_now());
+            end_mappings(process, clock_now());
         } else if (proc_is_running(pid)) {
             VEC_PUSH(sweep->escaped, pid);
         }
     }
     size_t kept = 0;
-    VEC_EACH(region, &process->regions) {
-        if (region->until >= sweep->horizon)
-            process->regions.items[kept++] = *region;
+    VEC_EACH(mapping, &process->mappings) {
+        if (mapping->until >= sweep->horizon)
+            process->mappings.items[kept++] = *mapping;
         else
-            object_release(region->object);
+            object_release(mapping->object);
     }
-    process->regions.count = kept;
+    process->mappings.count = kept;
     if (!kept)
         free_process(process);
     return !kept;
 }
 
-void spaces_sweep(struct spaces *spaces, uint64_t horizon, struct numbers *escaped)
+void address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon, struct numbers *escaped)
 {
     map_sweep(&spaces->processes, sweep_process, &(struct sweep){horizon, escaped});
 }
 
-size_t spaces_count(const struct spaces *spaces)
+size_t address_spaces_count(const struct address_spaces *spaces)
 {
     return spaces->processes.count;
 }

@@ -32,11 +32,11 @@ struct pending {
     struct perf_event_header *event;
 };
 
-struct follower {
+struct process_events {
     VEC(int) fds;
     VEC(struct buffer) buffers;
     VEC(struct pending) pending;
-    uint64_t events;
+    uint64_t count;
     bool only_known; /* the events come from more processes than are wanted */
     bool descendants;
 };
@@ -57,7 +57,7 @@ struct task_event {
     uint32_t pid, parent, tid;
 };
 
-static struct error *map_buffer(struct follower *follower, int fd, int epoll)
+static struct error *map_buffer(struct process_events *events, int fd, int epoll)
 {
     size_t size = BUFFER_SIZE, page = (size_t)getpagesize();
     while (size > 4 * SMALLEST_BUFFER && size * (size_t)cpu_limit() > ALL_BUFFERS_SIZE)
@@ -66,7 +66,7 @@ static struct error *map_buffer(struct follower *follower, int fd, int epoll)
         void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (memory == MAP_FAILED)
             continue;
-        VEC_PUSH(&follower->buffers, (struct buffer){fd, memory, page + size, clock_now()});
+        VEC_PUSH(&events->buffers, (struct buffer){fd, memory, page + size, clock_now()});
         epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
         return NULL;
     }
@@ -74,7 +74,7 @@ static struct error *map_buffer(struct follower *follower, int fd, int epoll)
                       "raise the limit on locked memory, or give stacktap CAP_IPC_LOCK");
 }
 
-static struct error *open_on_cpu(struct follower *follower, const struct numbers *tids, int cpu,
+static struct error *open_on_cpu(struct process_events *events, const struct numbers *tids, int cpu,
                                  int epoll)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
@@ -87,8 +87,7 @@ static struct error *open_on_cpu(struct follower *follower, const struct numbers
                                          .comm_exec = 1,
                                          .task = 1,
                                          .inherit = tids->count > 0,
-                                         .inherit_thread =
-                                             tids->count > 0 && !follower->descendants,
+                                         .inherit_thread = tids->count > 0 && !events->descendants,
                                          .watermark = 1,
                                          .wakeup_watermark = 1,
                                          .use_clockid = 1,
@@ -101,52 +100,52 @@ static struct error *open_on_cpu(struct follower *follower, const struct numbers
         if (fd < 0)
             return error_hint(error_errno(errno, "cannot follow processes through perf events"),
                               "see 'stacktap doctor'");
-        VEC_PUSH(&follower->fds, fd);
+        VEC_PUSH(&events->fds, fd);
         if (first < 0)
-            TRY(map_buffer(follower, first = fd, epoll));
+            TRY(map_buffer(events, first = fd, epoll));
         else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, first))
             return error_errno(errno, "cannot share a buffer for process events");
     }
     return NULL;
 }
 
-struct error *follower_start(const struct numbers *pids, bool descendants, int epoll,
-                             struct follower **result)
+struct error *process_events_start(const struct numbers *pids, bool descendants, int epoll,
+                                   struct process_events **result)
 {
-    struct follower *follower = *result = NEW(struct follower);
+    struct process_events *events = *result = NEW(struct process_events);
     SCOPED(vec) struct numbers tids = {0};
     VEC_EACH(pid, pids)
         proc_threads(*pid, &tids);
-    follower->descendants = descendants;
-    follower->only_known = pids->count;
+    events->descendants = descendants;
+    events->only_known = pids->count;
     if (tids.count > 1 && tids.count * (size_t)cpu_limit() > MAX_THREAD_EVENTS)
         tids.count = 0;
     for (int cpu = 0; cpu < cpu_limit(); cpu++)
-        TRY(open_on_cpu(follower, &tids, cpu, epoll));
+        TRY(open_on_cpu(events, &tids, cpu, epoll));
     if (tids.count)
-        follower->only_known = false;
+        events->only_known = false;
     return NULL;
 }
 
-void follower_free(struct follower *follower)
+void process_events_free(struct process_events *events)
 {
-    if (!follower)
+    if (!events)
         return;
-    VEC_EACH(buffer, &follower->buffers)
+    VEC_EACH(buffer, &events->buffers)
         munmap(buffer->page, buffer->mapped_size);
-    VEC_EACH(fd, &follower->fds)
+    VEC_EACH(fd, &events->fds)
         close(*fd);
-    VEC_EACH(pending, &follower->pending)
+    VEC_EACH(pending, &events->pending)
         free(pending->event);
-    VEC_FREE(&follower->buffers);
-    VEC_FREE(&follower->fds);
-    VEC_FREE(&follower->pending);
-    free(follower);
+    VEC_FREE(&events->buffers);
+    VEC_FREE(&events->fds);
+    VEC_FREE(&events->pending);
+    free(events);
 }
 
 /* The kernel tells of a loss only with the next event that fits, which may never come. So a buffer
  * that has been too full for some event counts as having lost one. Gives when, or 0. */
-static uint64_t read_buffer(struct follower *follower, struct buffer *buffer)
+static uint64_t read_buffer(struct process_events *events, struct buffer *buffer)
 {
     struct perf_event_mmap_page *page = buffer->page;
     const char *data = (const char *)page + page->data_offset;
@@ -163,8 +162,7 @@ static uint64_t read_buffer(struct follower *follower, struct buffer *buffer)
         if (event->type == PERF_RECORD_LOST && !lost)
             lost = buffer->last_time;
         memcpy(&buffer->last_time, (char *)event + size - sizeof(uint64_t), sizeof(uint64_t));
-        VEC_PUSH(&follower->pending,
-                 (struct pending){buffer->last_time, follower->events++, event});
+        VEC_PUSH(&events->pending, (struct pending){buffer->last_time, events->count++, event});
         tail += size;
     }
     __atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
@@ -178,54 +176,56 @@ static int compare_pending(const void *left, const void *right)
 }
 
 /* Returns whether it is a fork. */
-static bool apply(const struct follower *follower, const struct pending *pending,
-                  struct spaces *spaces)
+static bool apply(const struct process_events *events, const struct pending *pending,
+                  struct address_spaces *spaces)
 {
     const struct task_event *task = (const void *)pending->event;
     const struct mmap_event *map = (const void *)pending->event;
     uint32_t type = pending->event->type;
-    if (!task->pid || (follower->only_known &&
-                       !spaces_know(spaces, type == PERF_RECORD_FORK ? task->parent : task->pid)))
+    if (!task->pid ||
+        (events->only_known &&
+         !address_spaces_know(spaces, type == PERF_RECORD_FORK ? task->parent : task->pid)))
         return false;
     if (type == PERF_RECORD_MMAP2) {
-        spaces_map(spaces,
-                   &(struct mapped_file){map->pid, map->start, map->start + map->size, map->offset,
-                                         makedev(map->major, map->minor), map->inode,
-                                         map->generation, pending->time, map->path});
+        address_spaces_map(
+            spaces, &(struct mapped_file){map->pid, map->start, map->start + map->size, map->offset,
+                                          makedev(map->major, map->minor), map->inode,
+                                          map->generation, pending->time, map->path});
     } else if (type == PERF_RECORD_COMM && (pending->event->misc & PERF_RECORD_MISC_COMM_EXEC)) {
-        spaces_exec(spaces, task->pid, pending->time);
+        address_spaces_exec(spaces, task->pid, pending->time);
     } else if (type == PERF_RECORD_EXIT && task->pid == task->tid) {
-        spaces_exit(spaces, task->pid, pending->time);
+        address_spaces_exit(spaces, task->pid, pending->time);
     } else if (type == PERF_RECORD_FORK && task->pid == task->tid) {
-        if (follower->descendants)
-            spaces_fork(spaces, task->parent, task->pid, pending->time);
+        if (events->descendants)
+            address_spaces_fork(spaces, task->parent, task->pid, pending->time);
         return true;
     }
     return false;
 }
 
-void follower_poll(struct follower *follower, struct spaces *spaces, struct numbers *born)
+void process_events_poll(struct process_events *events, struct address_spaces *spaces,
+                         struct numbers *born)
 {
     /* What happens from now on waits for the next call: its cause may be in a buffer already read.
      */
     uint64_t now = clock_now(), lost = UINT64_MAX;
-    VEC_EACH(buffer, &follower->buffers)
-        lost = MIN(lost, read_buffer(follower, buffer) ?: UINT64_MAX);
-    VEC_SORT(&follower->pending, compare_pending);
+    VEC_EACH(buffer, &events->buffers)
+        lost = MIN(lost, read_buffer(events, buffer) ?: UINT64_MAX);
+    VEC_SORT(&events->pending, compare_pending);
     size_t kept = 0;
-    VEC_EACH(pending, &follower->pending) {
+    VEC_EACH(pending, &events->pending) {
         if (pending->time > now) {
-            follower->pending.items[kept++] = *pending;
+            events->pending.items[kept++] = *pending;
             continue;
         }
-        if (pending->time <= lost && apply(follower, pending, spaces))
+        if (pending->time <= lost && apply(events, pending, spaces))
             VEC_PUSH(born, ((const struct task_event *)(const void *)pending->event)->pid);
         free(pending->event);
     }
-    follower->pending.count = kept;
+    events->pending.count = kept;
     if (lost != UINT64_MAX) {
         notice_once(NOTICE_WARNING, "processes came and went faster than they could be followed; "
                                     "some stacks will end with no-mapping");
-        spaces_lose_track(spaces, lost + 1);
+        address_spaces_lose_track(spaces, lost + 1);
     }
 }

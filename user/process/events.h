@@ -3,12 +3,13 @@
 
 #include "process/address_spaces.h"
 
-struct follower;
+struct process_events;
 
 /* With no pids, follows the whole host. `epoll` is told when there are events. */
-MUST_CHECK struct error *follower_start(const struct numbers *pids, bool descendants, int epoll,
-                                        struct follower **follower);
-void follower_free(struct follower *follower);
+MUST_CHECK struct error *process_events_start(const struct numbers *pids, bool descendants,
+                                              int epoll, struct process_events **events);
+void process_events_free(struct process_events *events);
 
 /* Applies every event up to now. Appends the processes that were born. */
-void follower_poll(struct follower *follower, struct spaces *spaces, struct numbers *born);
+void process_events_poll(struct process_events *events, struct address_spaces *spaces,
+                         struct numbers *born);

@@ -11,7 +11,7 @@ struct file {
     struct identity identity;
     uint32_t id; /* what BPF calls it; never used again for another file; 0 if none was left */
     uint64_t last_used;
-    uint64_t table_asked; /* when its unwind table was last asked for */
+    uint64_t table_requested; /* when its unwind table was last asked for */
     int64_t size;
     struct timespec modified;
 };

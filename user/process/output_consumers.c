@@ -180,7 +180,7 @@ static void add_outputs(uint64_t pid, bool owns_terminal, struct channels *chann
     }
 }
 
-void output_readers(struct numbers *pids)
+void output_consumers(struct numbers *pids)
 {
     SCOPED(vec) struct channels channels = {0};
     SCOPED(vec) struct readers readers = {0};

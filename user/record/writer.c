@@ -117,7 +117,8 @@ static uint64_t frame_number(struct writer *writer, const struct frame *frame)
     if (entry->number)
         return entry->number;
     const struct naming *naming =
-        frame->object ? image_name(image_of(frame->object), frame->address, frame->exact) : NULL;
+        frame->object ? symbolizer_name(symbolizer_of(frame->object), frame->address, frame->exact)
+                      : NULL;
     SCOPED(text) struct text body = {0};
     text_add_uleb(&body, object_number(writer, frame->object));
     text_add_uleb(&body, flags);
@@ -285,7 +286,7 @@ struct error *writer_open(struct outfile *file, struct sink **sink)
 
     chunk_add_file_header(&file->buffer);
     TRY(outfile_flush(file));
-    image_set_default_depth(IMAGE_SYMBOLS);
+    symbolizer_set_default_depth(SYMBOLIZER_SYMBOLS);
     *sink = TAKE(opened);
     return NULL;
 }

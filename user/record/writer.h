@@ -4,5 +4,5 @@
 #include "event/outfile.h"
 
 /* A sink that saves single hits as a recording. Takes the file, and writes its header at once.
- * From here on, images give symbols only, so that recording reads no DWARF. */
+ * From here on, symbolizers give symbols only, so that recording reads no DWARF. */
 MUST_CHECK struct error *writer_open(struct outfile *file, struct sink **sink);

@@ -451,11 +451,11 @@ static struct object *object_at(struct kernel *kernel, uint64_t address)
     return section_at(module, address);
 }
 
-struct kernel_place kernel_locate(struct kernel *kernel, uint64_t runtime_address)
+struct kernel_location kernel_locate(struct kernel *kernel, uint64_t runtime_address)
 {
     pthread_mutex_lock(&kernel->lock);
     list_once(kernel);
-    struct kernel_place place = {.address = runtime_address};
+    struct kernel_location place = {.address = runtime_address};
     if (!kernel->hidden)
         place.object = object_hold(object_at(kernel, runtime_address));
     pthread_mutex_unlock(&kernel->lock);

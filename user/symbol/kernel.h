@@ -23,14 +23,14 @@ bool kernel_hides_addresses(struct kernel *kernel);
  * kallsyms; `slide` is the section's run-time address. */
 void kernel_modules(struct kernel *kernel, struct objects *sections);
 
-struct kernel_place {
+struct kernel_location {
     struct object *object; /* held for the caller; NULL if nothing is known to be there */
     uint64_t address;      /* a frame's address in that object */
     char symbol[128];      /* from kallsyms; "" if there is none */
 };
 
 /* Notices modules and BPF programs that came or went since the last call. */
-struct kernel_place kernel_locate(struct kernel *kernel, uint64_t runtime_address);
+struct kernel_location kernel_locate(struct kernel *kernel, uint64_t runtime_address);
 
 static inline uint64_t kernel_runtime_address(const struct object *object, uint64_t frame_address)
 {

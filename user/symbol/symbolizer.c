@@ -24,16 +24,17 @@ enum part {
     PART_DAMAGE_REPORT,
 };
 
-struct image {
+struct symbolizer {
     struct object *object;
-    enum image_depth depth;
+    enum symbolizer_depth depth;
     unsigned started; /* a bit for each part */
 
     struct elf_file *program, *separate, *minidebug, *shared;
     struct candidates passed_over;
     const char *shared_name;
-    const struct section *section; /* the part of a relocatable debug file that this image is */
-    uint64_t bias;                 /* the file's address minus the frame's */
+    const struct section
+        *section;  /* the part of a relocatable debug file that this symbolizer is */
+    uint64_t bias; /* the file's address minus the frame's */
 
     struct symbols own_symbols;
     const struct symbols *symbols;
@@ -54,82 +55,84 @@ struct draft {
     struct source_frame frames[MAX_INLINE_DEPTH];
 };
 
-static enum image_depth default_depth = IMAGE_FULL;
+static enum symbolizer_depth default_depth = SYMBOLIZER_FULL;
 
-void image_set_default_depth(enum image_depth depth)
+void symbolizer_set_default_depth(enum symbolizer_depth depth)
 {
     default_depth = depth;
 }
 
-struct image *image_open(struct object *object, enum image_depth depth)
+struct symbolizer *symbolizer_open(struct object *object, enum symbolizer_depth depth)
 {
-    struct image *image = NEW(struct image);
-    image->object = object;
-    image->depth = depth;
+    struct symbolizer *symbolizer = NEW(struct symbolizer);
+    symbolizer->object = object;
+    symbolizer->depth = depth;
     if (object->kind == OBJECT_JIT && object->map_path && !object->recorded)
-        image->jit = perf_map_open(object->root, object->map_path);
-    return image;
+        symbolizer->jit = perf_map_open(object->root, object->map_path);
+    return symbolizer;
 }
 
-void image_close(struct image *image)
+void symbolizer_close(struct symbolizer *symbolizer)
 {
-    if (!image)
+    if (!symbolizer)
         return;
-    map_clear(&image->namings, free);
-    map_clear(&image->demangled, free);
-    perf_map_close(image->jit);
-    go_table_close(image->go);
-    units_close(image->units);
-    symbols_guard(&image->own_symbols);
-    candidates_guard(&image->passed_over);
-    elf_file_close(image->shared);
-    elf_file_close(image->minidebug);
-    elf_file_close(image->separate);
-    elf_file_close(image->program);
-    free(image);
+    map_clear(&symbolizer->namings, free);
+    map_clear(&symbolizer->demangled, free);
+    perf_map_close(symbolizer->jit);
+    go_table_close(symbolizer->go);
+    units_close(symbolizer->units);
+    symbols_guard(&symbolizer->own_symbols);
+    candidates_guard(&symbolizer->passed_over);
+    elf_file_close(symbolizer->shared);
+    elf_file_close(symbolizer->minidebug);
+    elf_file_close(symbolizer->separate);
+    elf_file_close(symbolizer->program);
+    free(symbolizer);
 }
 
-static void close_attached(void *image)
+static void close_attached(void *symbolizer)
 {
-    image_close(image);
+    symbolizer_close(symbolizer);
 }
 
-struct image *image_of(struct object *object)
+struct symbolizer *symbolizer_of(struct object *object)
 {
-    if (!object->attached[ATTACHED_IMAGE].data)
-        object_attach(object, ATTACHED_IMAGE, image_open(object, default_depth), close_attached);
-    return object->attached[ATTACHED_IMAGE].data;
+    if (!object->attached[ATTACHED_SYMBOLIZER].data)
+        object_attach(object, ATTACHED_SYMBOLIZER, symbolizer_open(object, default_depth),
+                      close_attached);
+    return object->attached[ATTACHED_SYMBOLIZER].data;
 }
 
 /* ---- Files ---- */
 
 /* True only the first time. */
-static bool start(struct image *image, enum part part)
+static bool start(struct symbolizer *symbolizer, enum part part)
 {
-    bool first = !(image->started & 1U << part);
-    image->started |= 1U << part;
+    bool first = !(symbolizer->started & 1U << part);
+    symbolizer->started |= 1U << part;
     return first;
 }
 
-struct elf_file *image_program(struct image *image)
+struct elf_file *symbolizer_program(struct symbolizer *symbolizer)
 {
-    if (start(image, PART_PROGRAM))
-        image->program = object_open_elf(image->object);
-    return image->program;
+    if (start(symbolizer, PART_PROGRAM))
+        symbolizer->program = object_open_elf(symbolizer->object);
+    return symbolizer->program;
 }
 
-static struct debug_search search_for(struct image *image)
+static struct debug_search search_for(struct symbolizer *symbolizer)
 {
-    return (struct debug_search){image->object, image_program(image), image->depth == IMAGE_FULL,
-                                 &image->passed_over};
+    return (struct debug_search){symbolizer->object, symbolizer_program(symbolizer),
+                                 symbolizer->depth == SYMBOLIZER_FULL, &symbolizer->passed_over};
 }
 
-static bool wants_separate_file(struct image *image)
+static bool wants_separate_file(struct symbolizer *symbolizer)
 {
-    const struct object *object = image->object;
+    const struct object *object = symbolizer->object;
     if (object->kind == OBJECT_FILE)
-        return !image_program(image) || !elf_has_contents(image->program, ".debug_info");
-    if (image->depth == IMAGE_SYMBOLS && listed_symbols(object))
+        return !symbolizer_program(symbolizer) ||
+               !elf_has_contents(symbolizer->program, ".debug_info");
+    if (symbolizer->depth == SYMBOLIZER_SYMBOLS && listed_symbols(object))
         return false;
     return object->kind == OBJECT_KERNEL ||
            (object->kind == OBJECT_MODULE && object->section && *object->section);
@@ -150,88 +153,91 @@ static bool find_symbol(struct elf_file *file, const char *name, uint64_t *addre
 }
 
 /* Works out where the object's addresses lie in the file. False if they are not in it. */
-static bool place_in(struct image *image, struct elf_file *file)
+static bool place_in(struct symbolizer *symbolizer, struct elf_file *file)
 {
-    const struct object *object = image->object;
+    const struct object *object = symbolizer->object;
     uint64_t text_start;
     if (object->kind == OBJECT_KERNEL) {
         const struct section *text = elf_section(file, ".text");
         if (!find_symbol(file, "_stext", &text_start))
             text_start = text ? text->address : object->anchor;
-        image->bias = text_start - object->anchor;
+        symbolizer->bias = text_start - object->anchor;
     } else if (file->header.e_type == ET_REL) {
-        image->section = elf_section(file, object->section ?: ".text");
-        image->bias = image->section ? image->section->address : 0;
+        symbolizer->section = elf_section(file, object->section ?: ".text");
+        symbolizer->bias = symbolizer->section ? symbolizer->section->address : 0;
     }
-    return image->section || object->kind != OBJECT_MODULE;
+    return symbolizer->section || object->kind != OBJECT_MODULE;
 }
 
-struct elf_file *image_debug_file(struct image *image)
+struct elf_file *symbolizer_debug_file(struct symbolizer *symbolizer)
 {
-    if (start(image, PART_DEBUG_FILE)) {
-        struct debug_search search = search_for(image);
-        if (wants_separate_file(image))
-            image->separate = debug_file_find(&search);
-        struct elf_file *file = image->separate ?: image->program;
-        if (file && !place_in(image, file))
-            elf_file_close(TAKE(image->separate));
-        if (image->separate)
-            notice_once(NOTICE_DETAIL, "the debug file of %s is %s", image->object->path,
-                        image->separate->path);
+    if (start(symbolizer, PART_DEBUG_FILE)) {
+        struct debug_search search = search_for(symbolizer);
+        if (wants_separate_file(symbolizer))
+            symbolizer->separate = debug_file_find(&search);
+        struct elf_file *file = symbolizer->separate ?: symbolizer->program;
+        if (file && !place_in(symbolizer, file))
+            elf_file_close(TAKE(symbolizer->separate));
+        if (symbolizer->separate)
+            notice_once(NOTICE_DETAIL, "the debug file of %s is %s", symbolizer->object->path,
+                        symbolizer->separate->path);
     }
-    if (!image->separate && image->program && elf_has_contents(image->program, ".debug_info"))
-        return image->program;
-    return image->separate;
+    if (!symbolizer->separate && symbolizer->program &&
+        elf_has_contents(symbolizer->program, ".debug_info"))
+        return symbolizer->program;
+    return symbolizer->separate;
 }
 
-const struct candidates *image_passed_over(struct image *image)
+const struct candidates *symbolizer_passed_over(struct symbolizer *symbolizer)
 {
-    image_debug_file(image);
-    return &image->passed_over;
+    symbolizer_debug_file(symbolizer);
+    return &symbolizer->passed_over;
 }
 
-const char *image_shared_file(struct image *image, struct elf_file **file)
+const char *symbolizer_shared_file(struct symbolizer *symbolizer, struct elf_file **file)
 {
-    if (start(image, PART_SHARED_FILE) && image_debug_file(image)) {
-        struct debug_search search = search_for(image);
-        image->shared =
-            debug_file_find_shared(&search, image_debug_file(image), &image->shared_name);
+    if (start(symbolizer, PART_SHARED_FILE) && symbolizer_debug_file(symbolizer)) {
+        struct debug_search search = search_for(symbolizer);
+        symbolizer->shared = debug_file_find_shared(&search, symbolizer_debug_file(symbolizer),
+                                                    &symbolizer->shared_name);
     }
-    *file = image->shared;
-    return image->shared_name;
+    *file = symbolizer->shared;
+    return symbolizer->shared_name;
 }
 
-uint64_t image_frame_address(struct image *image, uint64_t file_address)
+uint64_t symbolizer_frame_address(struct symbolizer *symbolizer, uint64_t file_address)
 {
-    image_debug_file(image);
-    return file_address - image->bias;
+    symbolizer_debug_file(symbolizer);
+    return file_address - symbolizer->bias;
 }
 
-uint64_t image_file_address(struct image *image, uint64_t frame_address)
+uint64_t symbolizer_file_address(struct symbolizer *symbolizer, uint64_t frame_address)
 {
-    image_debug_file(image);
-    return frame_address + image->bias;
+    symbolizer_debug_file(symbolizer);
+    return frame_address + symbolizer->bias;
 }
 
 /* ---- Tables ---- */
 
-struct units *image_units(struct image *image)
+struct units *symbolizer_units(struct symbolizer *symbolizer)
 {
-    if (!start(image, PART_UNITS) || image->depth == IMAGE_SYMBOLS || !image_debug_file(image))
-        return image->units;
+    if (!start(symbolizer, PART_UNITS) || symbolizer->depth == SYMBOLIZER_SYMBOLS ||
+        !symbolizer_debug_file(symbolizer))
+        return symbolizer->units;
     struct elf_file *shared;
-    if (image_shared_file(image, &shared) && !shared)
+    if (symbolizer_shared_file(symbolizer, &shared) && !shared)
         notice_once(NOTICE_WARNING, "%s has no inline frames: its dwz file %s is missing",
-                    image->object->path, image->shared_name);
-    image->units = units_open(image_debug_file(image), shared, image->object->root == OWN_ROOT);
-    return image->units;
+                    symbolizer->object->path, symbolizer->shared_name);
+    symbolizer->units =
+        units_open(symbolizer_debug_file(symbolizer), shared, symbolizer->object->root == OWN_ROOT);
+    return symbolizer->units;
 }
 
-struct go_table *image_go_table(struct image *image)
+struct go_table *symbolizer_go_table(struct symbolizer *symbolizer)
 {
-    if (start(image, PART_GO) && image_program(image))
-        image->go = go_table_open(image->program);
-    return image->go;
+    if (start(symbolizer, PART_GO) && symbolizer_program(symbolizer))
+        symbolizer->go = go_table_open(symbolizer->program);
+    return symbolizer->go;
 }
 
 static void add_go_functions(struct symbols *symbols, const struct go_table *table)
@@ -253,85 +259,87 @@ static void add_go_functions(struct symbols *symbols, const struct go_table *tab
     }
 }
 
-static void add_program_symbols(struct image *image, struct symbols *symbols)
+static void add_program_symbols(struct symbolizer *symbolizer, struct symbols *symbols)
 {
-    struct elf_file *program = image->program;
+    struct elf_file *program = symbolizer->program;
     bool complete = elf_has_contents(program, ".symtab") ||
-                    (image->separate && elf_has_contents(image->separate, ".symtab"));
-    symbols_add_file(symbols, program, image->separate ? NULL : image->section);
-    if (!complete && (image->minidebug = elf_open_minidebug(program)))
-        symbols_add_file(symbols, image->minidebug, NULL);
-    if (!complete && image_go_table(image))
-        add_go_functions(symbols, image->go);
+                    (symbolizer->separate && elf_has_contents(symbolizer->separate, ".symtab"));
+    symbols_add_file(symbols, program, symbolizer->separate ? NULL : symbolizer->section);
+    if (!complete && (symbolizer->minidebug = elf_open_minidebug(program)))
+        symbols_add_file(symbols, symbolizer->minidebug, NULL);
+    if (!complete && symbolizer_go_table(symbolizer))
+        add_go_functions(symbols, symbolizer->go);
     symbols_add_stubs(symbols, program);
 }
 
-const struct symbols *image_symbols(struct image *image)
+const struct symbols *symbolizer_symbols(struct symbolizer *symbolizer)
 {
-    if (!start(image, PART_SYMBOLS))
-        return image->symbols;
-    struct symbols *own = &image->own_symbols;
-    const struct symbols *listed = listed_symbols(image->object);
-    image_debug_file(image);
-    if (image->separate)
-        symbols_add_file(own, image->separate, image->section);
-    if (image->program)
-        add_program_symbols(image, own);
-    if (!own->count && listed && !image->bias)
-        return image->symbols = listed;
+    if (!start(symbolizer, PART_SYMBOLS))
+        return symbolizer->symbols;
+    struct symbols *own = &symbolizer->own_symbols;
+    const struct symbols *listed = listed_symbols(symbolizer->object);
+    symbolizer_debug_file(symbolizer);
+    if (symbolizer->separate)
+        symbols_add_file(own, symbolizer->separate, symbolizer->section);
+    if (symbolizer->program)
+        add_program_symbols(symbolizer, own);
+    if (!own->count && listed && !symbolizer->bias)
+        return symbolizer->symbols = listed;
     for (size_t i = 0, count = listed && !own->count ? listed->count : 0; i < count; i++) {
         VEC_PUSH(own, listed->items[i]);
-        VEC_LAST(own)->address += image->bias;
+        VEC_LAST(own)->address += symbolizer->bias;
     }
     symbols_sort(own);
-    return image->symbols = own;
+    return symbolizer->symbols = own;
 }
 
 /* ---- What is missing, and why ---- */
 
-struct error *image_explain_no_dwarf(struct image *image)
+struct error *symbolizer_explain_no_dwarf(struct symbolizer *symbolizer)
 {
-    const struct elf_file *file = image_debug_file(image);
+    const struct elf_file *file = symbolizer_debug_file(symbolizer);
     if (file && file->damaged)
         return error_new("%s is truncated or corrupt", file->path);
     SCOPED(text) struct text text = {0};
-    debug_explain(&text, image->object, &image->passed_over);
+    debug_explain(&text, symbolizer->object, &symbolizer->passed_over);
     return error_new("%s", text_string(&text));
 }
 
-static void explain_missing_dwarf(struct image *image)
+static void explain_missing_dwarf(struct symbolizer *symbolizer)
 {
-    const struct elf_file *file = image_debug_file(image);
-    if (!wants_separate_file(image) || image->depth == IMAGE_SYMBOLS ||
+    const struct elf_file *file = symbolizer_debug_file(symbolizer);
+    if (!wants_separate_file(symbolizer) || symbolizer->depth == SYMBOLIZER_SYMBOLS ||
         (file && elf_has_contents(file, ".debug_info")) || (file && file->damaged))
         return;
-    enum notice_level level = image->object->kind == OBJECT_KERNEL ? NOTICE_INFO : NOTICE_DETAIL;
-    VEC_EACH(candidate, &image->passed_over)
+    enum notice_level level =
+        symbolizer->object->kind == OBJECT_KERNEL ? NOTICE_INFO : NOTICE_DETAIL;
+    VEC_EACH(candidate, &symbolizer->passed_over)
         if (candidate->exists)
             level = NOTICE_WARNING;
-    SCOPED(error) struct error *error = image_explain_no_dwarf(image);
+    SCOPED(error) struct error *error = symbolizer_explain_no_dwarf(symbolizer);
     notice_once(level, "%s", error->message);
 }
 
-static void report_damage(struct image *image)
+static void report_damage(struct symbolizer *symbolizer)
 {
-    const struct elf_file *files[] = {image->program, image->separate, image->shared};
+    const struct elf_file *files[] = {symbolizer->program, symbolizer->separate,
+                                      symbolizer->shared};
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-        if (files[i] && files[i]->damaged && start(image, PART_DAMAGE_REPORT))
+        if (files[i] && files[i]->damaged && start(symbolizer, PART_DAMAGE_REPORT))
             notice_once(NOTICE_WARNING, "%s is truncated or corrupt; some names may be missing",
                         files[i]->path);
 }
 
 /* ---- Naming an address ---- */
 
-/* `name` must last as long as the image. */
-static const char *readable(struct image *image, const char *name)
+/* `name` must last as long as the symbolizer. */
+static const char *readable(struct symbolizer *symbolizer, const char *name)
 {
     if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
         return name;
-    if (map_add(&image->demangled, KEY(name)))
-        map_find(&image->demangled, KEY(name))->value = demangle(name, true);
-    return map_get(&image->demangled, KEY(name)) ?: name;
+    if (map_add(&symbolizer->demangled, KEY(name)))
+        map_find(&symbolizer->demangled, KEY(name))->value = demangle(name, true);
+    return map_get(&symbolizer->demangled, KEY(name)) ?: name;
 }
 
 static struct source_frame position(const struct line_table *lines, uint64_t file, uint64_t line)
@@ -350,16 +358,17 @@ static struct source_frame call_position(const struct line_table *lines, Dwarf_D
 }
 
 /* In C a linkage name is only an assembler label, such as glibc's __GI_strlen. */
-static const char *function_name(struct image *image, Dwarf_Die *die)
+static const char *function_name(struct symbolizer *symbolizer, Dwarf_Die *die)
 {
-    const char *symbol = die_symbol_name(die), *name = readable(image, symbol);
+    const char *symbol = die_symbol_name(die), *name = readable(symbolizer, symbol);
     return name == symbol && symbol && !starts_with(symbol, "_Z") ? dwarf_diename(die) ?: symbol
                                                                   : name;
 }
 
-static void name_from_dwarf(struct image *image, struct draft *draft)
+static void name_from_dwarf(struct symbolizer *symbolizer, struct draft *draft)
 {
-    struct unit *unit = image_units(image) ? units_at(image->units, draft->inside) : NULL;
+    struct unit *unit =
+        symbolizer_units(symbolizer) ? units_at(symbolizer->units, draft->inside) : NULL;
     if (!unit)
         return;
     const struct line_table *lines = unit_lines(unit);
@@ -368,67 +377,70 @@ static void name_from_dwarf(struct image *image, struct draft *draft)
         row ? position(lines, row->file, row->line) : (struct source_frame){0};
     Dwarf_Die functions[MAX_INLINE_DEPTH];
     size_t depth = unit_functions_at(unit, draft->inside, functions);
-    bool lacks_names = image->shared_name && !image->shared;
+    bool lacks_names = symbolizer->shared_name && !symbolizer->shared;
     draft->count = 0;
     for (size_t i = depth; i-- > 1;) {
-        here.function = function_name(image, &functions[i]);
+        here.function = function_name(symbolizer, &functions[i]);
         if (!lacks_names)
             draft->frames[draft->count++] = here;
         here = call_position(lines, &functions[i]);
     }
     Dwarf_Addr entry;
     if (depth && !draft->naming->symbol) {
-        here.function = function_name(image, &functions[0]);
+        here.function = function_name(symbolizer, &functions[0]);
         draft->naming->has_offset = !dwarf_lowpc(&functions[0], &entry) && entry <= draft->address;
         draft->naming->offset = draft->naming->has_offset ? draft->address - entry : 0;
     }
     draft->frames[draft->count++] = here;
 }
 
-static bool name_from_go(struct image *image, struct draft *draft)
+static bool name_from_go(struct symbolizer *symbolizer, struct draft *draft)
 {
-    const struct go_table *table = image_go_table(image);
-    if (!table || !draft->naming->symbol || (!go_has_inline_trees(table) && image_units(image)))
+    const struct go_table *table = symbolizer_go_table(symbolizer);
+    if (!table || !draft->naming->symbol ||
+        (!go_has_inline_trees(table) && symbolizer_units(symbolizer)))
         return false;
     size_t count = go_frames_at(table, draft->inside, draft->frames, ARRAY_SIZE(draft->frames));
     draft->count = count ?: 1;
     return count;
 }
 
-static void find_file_offset(struct image *image, struct draft *draft)
+static void find_file_offset(struct symbolizer *symbolizer, struct draft *draft)
 {
-    const struct segments *segments = image->object->kind == OBJECT_KERNEL && image->separate
-                                          ? &image->separate->segments
-                                          : &image->object->segments;
+    const struct segments *segments =
+        symbolizer->object->kind == OBJECT_KERNEL && symbolizer->separate
+            ? &symbolizer->separate->segments
+            : &symbolizer->object->segments;
     struct naming *naming = draft->naming;
     naming->has_file_offset = segments_offset_of(segments, draft->inside, &naming->file_offset);
     if (naming->has_file_offset)
         naming->file_offset += draft->address - draft->inside;
 }
 
-static struct naming *make_naming(struct image *image, uint64_t address, bool exact,
+static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t address, bool exact,
                                   const struct symbol *symbol)
 {
     struct naming head = {0};
     struct draft draft = {
-        .naming = &head, .address = image_file_address(image, address), .count = 1};
+        .naming = &head, .address = symbolizer_file_address(symbolizer, address), .count = 1};
     draft.inside = draft.address - !exact;
-    head.address = image->object->kind == OBJECT_KERNEL ? draft.address : address;
-    symbol = symbol ?: symbols_at(image_symbols(image), draft.inside);
-    const struct note *note = symbol ? NULL : listed_note(image->object, address, exact);
+    head.address = symbolizer->object->kind == OBJECT_KERNEL ? draft.address : address;
+    symbol = symbol ?: symbols_at(symbolizer_symbols(symbolizer), draft.inside);
+    const struct note *note = symbol ? NULL : listed_note(symbolizer->object, address, exact);
     if (symbol || note) {
-        head.symbol = symbol
-                          ? symbol->name
-                          : symbols_keep(&image->own_symbols, note->symbol, strlen(note->symbol));
+        head.symbol =
+            symbol ? symbol->name
+                   : symbols_keep(&symbolizer->own_symbols, note->symbol, strlen(note->symbol));
         head.offset = symbol ? draft.address - symbol->address : note->offset;
         head.has_offset = true;
     }
     bool may_have_source = !symbol || symbol->kind != SYMBOL_PLT;
-    if (may_have_source && image->depth == IMAGE_FULL && !name_from_go(image, &draft))
-        name_from_dwarf(image, &draft);
+    if (may_have_source && symbolizer->depth == SYMBOLIZER_FULL &&
+        !name_from_go(symbolizer, &draft))
+        name_from_dwarf(symbolizer, &draft);
     struct source_frame *physical = &draft.frames[draft.count - 1];
-    physical->function = physical->function ?: readable(image, head.symbol);
-    find_file_offset(image, &draft);
+    physical->function = physical->function ?: readable(symbolizer, head.symbol);
+    find_file_offset(symbolizer, &draft);
 
     head.count = draft.count;
     struct naming *naming = xcalloc(1, sizeof(head) + head.count * sizeof(*physical));
@@ -437,17 +449,18 @@ static struct naming *make_naming(struct image *image, uint64_t address, bool ex
     return naming;
 }
 
-const struct naming *image_name(struct image *image, uint64_t address, bool exact)
+const struct naming *symbolizer_name(struct symbolizer *symbolizer, uint64_t address, bool exact)
 {
     /* A JIT may put other code at an address, so its symbol is part of the key. */
-    const struct symbol *symbol = image->jit ? perf_map_at(image->jit, address - !exact) : NULL;
+    const struct symbol *symbol =
+        symbolizer->jit ? perf_map_at(symbolizer->jit, address - !exact) : NULL;
     uint64_t key[] = {address, exact, (uintptr_t)symbol};
-    struct map_entry *entry = map_entry(&image->namings, key, sizeof(key));
+    struct map_entry *entry = map_entry(&symbolizer->namings, key, sizeof(key));
     if (entry->value)
         return entry->value;
-    if (start(image, PART_EXPLANATION))
-        explain_missing_dwarf(image);
-    entry->value = make_naming(image, address, exact, symbol);
-    report_damage(image);
+    if (start(symbolizer, PART_EXPLANATION))
+        explain_missing_dwarf(symbolizer);
+    entry->value = make_naming(symbolizer, address, exact, symbol);
+    report_damage(symbolizer);
     return entry->value;
 }

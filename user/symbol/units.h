@@ -1,5 +1,5 @@
 /* Indexes over an object's DWARF. libdw parses; these find. Each is built when first needed, and
- * everything lasts as long as the image.
+ * everything lasts as long as the symbolizer.
  */
 #pragma once
 

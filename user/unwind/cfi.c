@@ -21,7 +21,7 @@ struct cfi {
     VEC(struct listed) list;
     /* The CIE that was read last. */
     uint64_t common_offset;
-    struct cfi_common common;
+    struct cie common;
 };
 
 struct entry {
@@ -59,7 +59,7 @@ static bool entry_at(const struct cfi *cfi, uint64_t offset, struct entry *entry
 
 static bool read_augmentation(struct cfi *cfi, const char *letters, struct cursor *body)
 {
-    struct cfi_common *common = &cfi->common;
+    struct cie *common = &cfi->common;
     common->augmented = *letters == 'z';
     struct cursor data = cursor_split(body, common->augmented ? cursor_uleb(body) : 0);
     for (letters += common->augmented; *letters; letters++) {
@@ -86,8 +86,8 @@ static bool load_common(struct cfi *cfi, uint64_t offset)
     if (!entry_at(cfi, offset, &entry) || !entry.is_common)
         return false;
     struct cursor *body = &entry.body;
-    struct cfi_common *common = &cfi->common;
-    *common = (struct cfi_common){.arch = cfi->arch, .first.base = NO_REGISTER};
+    struct cie *common = &cfi->common;
+    *common = (struct cie){.arch = cfi->arch, .first.base = NO_REGISTER};
     uint8_t version = cursor_u8(body);
     const char *augmentation = cursor_string(body);
     if (version != 1 && version != 3 && version != 4)

@@ -7,7 +7,7 @@
 
 struct run {
     const struct cfi_section *section;
-    const struct cfi_common *common;
+    const struct cie *common;
     struct cursor program;
     uint64_t location;
     struct row row;
@@ -209,8 +209,7 @@ static void run_instruction(struct run *run)
     }
 }
 
-bool cfi_run_initial(const struct cfi_section *section, struct cfi_common *common,
-                     struct cursor program)
+bool cfi_run_initial(const struct cfi_section *section, struct cie *common, struct cursor program)
 {
     struct row remembered[MAX_REMEMBERED];
     struct run run = {section, common, program, .row = common->first, .remembered = remembered};
@@ -227,9 +226,8 @@ static void emit(struct row *row, struct range covered, struct range wanted,
     row_emit(row, covered, wanted, sink);
 }
 
-void cfi_run(const struct cfi_section *section, const struct cfi_common *common,
-             struct cursor program, uint64_t start, struct range wanted,
-             const struct row_sink *sink)
+void cfi_run(const struct cfi_section *section, const struct cie *common, struct cursor program,
+             uint64_t start, struct range wanted, const struct row_sink *sink)
 {
     struct row remembered[MAX_REMEMBERED];
     struct run run = {section, common, program, start, common->first, remembered, 0};

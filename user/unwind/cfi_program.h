@@ -10,7 +10,7 @@ struct cfi_section {
 };
 
 /* What the functions of one CIE have in common. */
-struct cfi_common {
+struct cie {
     const struct arch *arch;
     uint64_t code_factor;
     int64_t data_factor;
@@ -23,9 +23,7 @@ struct cfi_common {
 uint64_t cfi_pointer(const struct cfi_section *section, struct cursor *cursor, uint8_t encoding);
 
 /* Applies a CIE's initial instructions to `common->first`. False if they are corrupt. */
-bool cfi_run_initial(const struct cfi_section *section, struct cfi_common *common,
-                     struct cursor program);
+bool cfi_run_initial(const struct cfi_section *section, struct cie *common, struct cursor program);
 /* Gives rows for all of `wanted`, in a function that begins at `start`. */
-void cfi_run(const struct cfi_section *section, const struct cfi_common *common,
-             struct cursor program, uint64_t start, struct range wanted,
-             const struct row_sink *sink);
+void cfi_run(const struct cfi_section *section, const struct cie *common, struct cursor program,
+             uint64_t start, struct range wanted, const struct row_sink *sink);

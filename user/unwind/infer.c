@@ -14,14 +14,14 @@
 #define MAX_PIECES 512
 #define MAX_ARRAY_SIZE (1 << 20)
 
-struct deriver {
+struct inference {
     struct elf_file *file;
     const struct arch *arch;
     struct starts starts;
     struct map gaps; /* from a range to its stretches */
 };
 
-static void add_symbols(struct deriver *deriver, struct elf_file *file, uint32_t type)
+static void add_symbols(struct inference *inference, struct elf_file *file, uint32_t type)
 {
     struct elf_symbols symbols = elf_symbols_of(file, type);
     for (size_t i = 1; i < symbols.count; i++) {
@@ -29,33 +29,33 @@ static void add_symbols(struct deriver *deriver, struct elf_file *file, uint32_t
         if (symbol.section == SHN_UNDEF)
             continue;
         if (symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC)
-            VEC_PUSH(&deriver->starts, (struct start){symbol.address, EVIDENCE_SYMBOL});
+            VEC_PUSH(&inference->starts, (struct start){symbol.address, EVIDENCE_SYMBOL});
         else if (symbol.type == STT_NOTYPE && symbol.binding != STB_LOCAL)
-            VEC_PUSH(&deriver->starts, (struct start){symbol.address, EVIDENCE_LABEL});
+            VEC_PUSH(&inference->starts, (struct start){symbol.address, EVIDENCE_LABEL});
     }
 }
 
-static void add_called(struct deriver *deriver, uint64_t address)
+static void add_called(struct inference *inference, uint64_t address)
 {
     if (address)
-        VEC_PUSH(&deriver->starts, (struct start){address, EVIDENCE_CALLED});
+        VEC_PUSH(&inference->starts, (struct start){address, EVIDENCE_CALLED});
 }
 
 /* Some linkers leave the array empty and put the addresses in its relocations alone. */
-static void add_relocated(struct deriver *deriver, uint64_t address, uint64_t size)
+static void add_relocated(struct inference *inference, uint64_t address, uint64_t size)
 {
-    struct elf_file *file = deriver->file;
+    struct elf_file *file = inference->file;
     struct span bytes = elf_bytes_at(file, elf_dynamic_value(file, DT_RELA));
     bytes.size = MIN(bytes.size, elf_dynamic_value(file, DT_RELASZ));
     struct cursor entries = elf_cursor(file, bytes);
     for (struct elf_relocation entry; elf_next_relocation(&entries, &entry);)
         if (!entry.symbol && entry.offset - address < size)
-            add_called(deriver, entry.addend);
+            add_called(inference, entry.addend);
 }
 
-static void add_array(struct deriver *deriver, uint32_t type, uint64_t tag, uint64_t size_tag)
+static void add_array(struct inference *inference, uint32_t type, uint64_t tag, uint64_t size_tag)
 {
-    struct elf_file *file = deriver->file;
+    struct elf_file *file = inference->file;
     const struct section *section = elf_section_of_type(file, type);
     uint64_t address = section ? section->address : elf_dynamic_value(file, tag);
     uint64_t size = section ? section->header.sh_size : elf_dynamic_value(file, size_tag);
@@ -64,47 +64,48 @@ static void add_array(struct deriver *deriver, uint32_t type, uint64_t tag, uint
     for (size_t i = 0; i < MIN(size, MAX_ARRAY_SIZE) / 8; i++) {
         uint64_t function = cursor_uint(&array, 8);
         has_holes |= !function;
-        add_called(deriver, function);
+        add_called(inference, function);
     }
     if (has_holes)
-        add_relocated(deriver, address, size);
+        add_relocated(inference, address, size);
 }
 
-static bool decode_at(const struct deriver *deriver, uint64_t at, struct instruction *instruction)
+static bool decode_at(const struct inference *inference, uint64_t at,
+                      struct instruction *instruction)
 {
-    return deriver->arch->decode(elf_bytes_at(deriver->file, at), at, instruction);
+    return inference->arch->decode(elf_bytes_at(inference->file, at), at, instruction);
 }
 
 /* What the entry point calls never returns, so nothing else may show that it is a function. */
-static void add_entry(struct deriver *deriver, uint64_t at)
+static void add_entry(struct inference *inference, uint64_t at)
 {
-    VEC_PUSH(&deriver->starts, (struct start){at, EVIDENCE_ENTRY});
+    VEC_PUSH(&inference->starts, (struct start){at, EVIDENCE_ENTRY});
     struct instruction instruction = {0};
-    for (int i = 0; i < 32 && instruction.flow == FLOW_NEXT && decode_at(deriver, at, &instruction);
-         i++)
+    for (int i = 0;
+         i < 32 && instruction.flow == FLOW_NEXT && decode_at(inference, at, &instruction); i++)
         at += instruction.length;
     if (instruction.flow == FLOW_CALL)
-        add_called(deriver, instruction.target);
+        add_called(inference, instruction.target);
 }
 
-struct deriver *deriver_new(struct elf_file *file)
+struct inference *inference_new(struct elf_file *file)
 {
-    struct deriver *deriver = NEW(struct deriver);
-    deriver->file = file;
-    deriver->arch = file->arch;
-    add_symbols(deriver, file, elf_section_of_type(file, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM);
-    add_called(deriver, elf_dynamic_value(file, DT_INIT));
-    add_called(deriver, elf_dynamic_value(file, DT_FINI));
+    struct inference *inference = NEW(struct inference);
+    inference->file = file;
+    inference->arch = file->arch;
+    add_symbols(inference, file, elf_section_of_type(file, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM);
+    add_called(inference, elf_dynamic_value(file, DT_INIT));
+    add_called(inference, elf_dynamic_value(file, DT_FINI));
     VEC_EACH(section, &file->sections)
         if (!strcmp(section->name, ".init") || !strcmp(section->name, ".fini"))
-            add_called(deriver, section->address);
-    add_array(deriver, SHT_INIT_ARRAY, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
-    add_array(deriver, SHT_FINI_ARRAY, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
+            add_called(inference, section->address);
+    add_array(inference, SHT_INIT_ARRAY, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
+    add_array(inference, SHT_FINI_ARRAY, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
     if (file->header.e_entry)
-        add_entry(deriver, file->header.e_entry);
-    starts_sort(&deriver->starts);
-    VEC_TRIM(&deriver->starts);
-    return deriver;
+        add_entry(inference, file->header.e_entry);
+    starts_sort(&inference->starts);
+    VEC_TRIM(&inference->starts);
+    return inference;
 }
 
 static void free_stretches(void *stretches)
@@ -113,32 +114,32 @@ static void free_stretches(void *stretches)
     free(stretches);
 }
 
-void deriver_free(struct deriver *deriver)
+void inference_free(struct inference *inference)
 {
-    if (!deriver)
+    if (!inference)
         return;
-    VEC_FREE(&deriver->starts);
-    map_clear(&deriver->gaps, free_stretches);
-    map_guard(&deriver->gaps);
-    free(deriver);
+    VEC_FREE(&inference->starts);
+    map_clear(&inference->gaps, free_stretches);
+    map_guard(&inference->gaps);
+    free(inference);
 }
 
-static size_t first_start(const struct deriver *deriver, struct range gap)
+static size_t first_start(const struct inference *inference, struct range gap)
 {
-    return gap.start ? VEC_UPPER_BOUND(&deriver->starts, address, gap.start - 1) : 0;
+    return gap.start ? VEC_UPPER_BOUND(&inference->starts, address, gap.start - 1) : 0;
 }
 
-bool derive_is_padding(struct deriver *deriver, struct range gap, bool skim)
+bool infer_is_padding(struct inference *inference, struct range gap, bool skim)
 {
-    size_t index = first_start(deriver, gap);
+    size_t index = first_start(inference, gap);
     if (gap.end - gap.start >= MAX_PADDING ||
-        (index < deriver->starts.count && deriver->starts.items[index].address < gap.end))
+        (index < inference->starts.count && inference->starts.items[index].address < gap.end))
         return false;
     if (skim && gap.end - gap.start < 16 && gap.end % 16 == 0)
         return true;
     struct instruction instruction;
     for (uint64_t at = gap.start; at < gap.end; at += instruction.length)
-        if (!decode_at(deriver, at, &instruction) ||
+        if (!decode_at(inference, at, &instruction) ||
             !(instruction.padding || instruction.flow == FLOW_STOP))
             return false;
     return true;
@@ -146,7 +147,7 @@ bool derive_is_padding(struct deriver *deriver, struct range gap, bool skim)
 
 /* A stub starts with nothing pushed and ends with a jump. Those that bind lazily jump to the first,
  * which finds what they pushed. Returns how much that is. */
-static int32_t sweep_plt(const struct deriver *deriver, struct range gap, int32_t first_depth,
+static int32_t sweep_plt(const struct inference *inference, struct range gap, int32_t first_depth,
                          struct stretches *stretches)
 {
     struct shape shape = {.sp = first_depth, .fp = SHAPE_UNKNOWN};
@@ -154,7 +155,7 @@ static int32_t sweep_plt(const struct deriver *deriver, struct range gap, int32_
     stretches->count = 0;
     for (uint64_t at = gap.start; at < gap.end && at - gap.start < MAX_PLT_SIZE;
          at += instruction.length) {
-        if (!decode_at(deriver, at, &instruction))
+        if (!decode_at(inference, at, &instruction))
             break;
         if (stretches->count && VEC_LAST(stretches)->shape.sp == shape.sp)
             VEC_LAST(stretches)->end += instruction.length;
@@ -170,27 +171,29 @@ static int32_t sweep_plt(const struct deriver *deriver, struct range gap, int32_
     return first_depth;
 }
 
-static void analyze(const struct deriver *deriver, struct range gap, struct stretches *stretches)
+static void analyze(const struct inference *inference, struct range gap,
+                    struct stretches *stretches)
 {
     SCOPED(vec) struct starts starts = {0};
-    for (size_t i = first_start(deriver, gap);
-         i < deriver->starts.count && deriver->starts.items[i].address < gap.end; i++)
-        VEC_PUSH(&starts, deriver->starts.items[i]);
-    struct span code = elf_bytes_at(deriver->file, gap.start);
+    for (size_t i = first_start(inference, gap);
+         i < inference->starts.count && inference->starts.items[i].address < gap.end; i++)
+        VEC_PUSH(&starts, inference->starts.items[i]);
+    struct span code = elf_bytes_at(inference->file, gap.start);
     code.size = MIN(code.size, gap.end - gap.start);
-    flow_analyze(deriver->arch, code, gap.start, &starts, stretches);
+    stack_analyze(inference->arch, code, gap.start, &starts, stretches);
 }
 
-static const struct stretches *stretches_of(struct deriver *deriver, struct range gap, bool is_plt)
+static const struct stretches *stretches_of(struct inference *inference, struct range gap,
+                                            bool is_plt)
 {
-    struct map_entry *entry = map_entry(&deriver->gaps, KEY(gap));
+    struct map_entry *entry = map_entry(&inference->gaps, KEY(gap));
     if (entry->value)
         return entry->value;
     struct stretches *stretches = entry->value = NEW(struct stretches);
     if (is_plt)
-        sweep_plt(deriver, gap, sweep_plt(deriver, gap, 0, stretches), stretches);
+        sweep_plt(inference, gap, sweep_plt(inference, gap, 0, stretches), stretches);
     else
-        analyze(deriver, gap, stretches);
+        analyze(inference, gap, stretches);
     return stretches;
 }
 
@@ -217,14 +220,14 @@ static struct row row_of_shape(const struct arch *arch, const struct shape *shap
 
 /* glibc's clone ends its unwind information just before the system call, since parent and child
  * come out of it on different stacks. */
-static bool emit_clone_tail(const struct deriver *deriver, struct range gap, struct range wanted,
-                            const struct row_sink *sink)
+static bool emit_clone_tail(const struct inference *inference, struct range gap,
+                            struct range wanted, const struct row_sink *sink)
 {
     struct instruction instruction;
-    if (gap.end - gap.start > MAX_CLONE_TAIL || !decode_at(deriver, gap.start, &instruction) ||
+    if (gap.end - gap.start > MAX_CLONE_TAIL || !decode_at(inference, gap.start, &instruction) ||
         !instruction.system_call)
         return false;
-    struct row row = row_at_depth(deriver->arch, 0);
+    struct row row = row_at_depth(inference->arch, 0);
     row.starts_child = true;
     row_emit(&row, gap, wanted, sink);
     return true;
@@ -235,16 +238,16 @@ static enum row_kind last_resort(const struct arch *arch)
     return arch->has_frame_chain ? ROW_FRAME_POINTER : ROW_UNKNOWN;
 }
 
-static void emit_stretches(struct deriver *deriver, struct range gap, bool is_plt,
+static void emit_stretches(struct inference *inference, struct range gap, bool is_plt,
                            struct range wanted, const struct row_sink *sink)
 {
-    const struct stretches *stretches = stretches_of(deriver, gap, is_plt);
-    enum row_kind otherwise = last_resort(deriver->arch);
+    const struct stretches *stretches = stretches_of(inference, gap, is_plt);
+    enum row_kind otherwise = last_resort(inference->arch);
     for (size_t i = VEC_UPPER_BOUND(stretches, end, wanted.start);
          i < stretches->count && stretches->items[i].start < wanted.end; i++) {
         const struct stretch *stretch = &stretches->items[i];
         row_emit_kind(otherwise, (struct range){wanted.start, stretch->start}, sink);
-        struct row row = row_of_shape(deriver->arch, &stretch->shape, is_plt);
+        struct row row = row_of_shape(inference->arch, &stretch->shape, is_plt);
         row_emit(&row, (struct range){stretch->start, stretch->end}, wanted, sink);
         wanted.start = stretch->end;
     }
@@ -252,35 +255,36 @@ static void emit_stretches(struct deriver *deriver, struct range gap, bool is_pl
 }
 
 /* A piece starts with a function if one is known near there. */
-static uint64_t piece_start(const struct deriver *deriver, struct range gap, uint64_t number)
+static uint64_t piece_start(const struct inference *inference, struct range gap, uint64_t number)
 {
     if (!number || number * PIECE_SIZE >= gap.end - gap.start)
         return number ? gap.end : gap.start;
     uint64_t start = gap.start + number * PIECE_SIZE;
-    size_t index = first_start(deriver, (struct range){start, gap.end});
-    if (index < deriver->starts.count && deriver->starts.items[index].address - start < PIECE_SIZE)
-        start = deriver->starts.items[index].address;
+    size_t index = first_start(inference, (struct range){start, gap.end});
+    if (index < inference->starts.count &&
+        inference->starts.items[index].address - start < PIECE_SIZE)
+        start = inference->starts.items[index].address;
     return MIN(start, gap.end);
 }
 
-void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
-                 const struct row_sink *sink)
+void infer_rows(struct inference *inference, struct range gap, bool is_plt, struct range wanted,
+                const struct row_sink *sink)
 {
-    if (emit_clone_tail(deriver, gap, wanted, sink))
+    if (emit_clone_tail(inference, gap, wanted, sink))
         return;
     if (is_plt || gap.end - gap.start <= MAX_WHOLE_GAP) {
-        emit_stretches(deriver, gap, is_plt, wanted, sink);
+        emit_stretches(inference, gap, is_plt, wanted, sink);
         return;
     }
     uint64_t number = (wanted.start - gap.start) / PIECE_SIZE;
     for (number -= number > 0; number < MAX_PIECES && wanted.start < wanted.end; number++) {
-        struct range piece = {piece_start(deriver, gap, number),
-                              piece_start(deriver, gap, number + 1)};
+        struct range piece = {piece_start(inference, gap, number),
+                              piece_start(inference, gap, number + 1)};
         if (piece.end <= wanted.start)
             continue;
-        emit_stretches(deriver, piece, false,
+        emit_stretches(inference, piece, false,
                        (struct range){wanted.start, MIN(wanted.end, piece.end)}, sink);
         wanted.start = piece.end;
     }
-    row_emit_kind(last_resort(deriver->arch), wanted, sink);
+    row_emit_kind(last_resort(inference->arch), wanted, sink);
 }

@@ -12,15 +12,15 @@
 
 #define MAX_WHOLE_GAP (1 << 20) /* that is analysed at once */
 
-struct deriver;
+struct inference;
 
 /* The result must not outlive the file. */
-RETURNS_NONNULL struct deriver *deriver_new(struct elf_file *file);
-void deriver_free(struct deriver *deriver);
+RETURNS_NONNULL struct inference *inference_new(struct elf_file *file);
+void inference_free(struct inference *inference);
 
 /* Whether the gap between two functions only aligns the second. With `skim`, its size may decide,
  * which spares reading every page of a very large file. */
-bool derive_is_padding(struct deriver *deriver, struct range gap, bool skim);
+bool infer_is_padding(struct inference *inference, struct range gap, bool skim);
 /* Gives rows for all of `wanted`, from an analysis of `gap`, the code around it. */
-void derive_rows(struct deriver *deriver, struct range gap, bool is_plt, struct range wanted,
-                 const struct row_sink *sink);
+void infer_rows(struct inference *inference, struct range gap, bool is_plt, struct range wanted,
+                const struct row_sink *sink);

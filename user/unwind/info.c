@@ -19,7 +19,7 @@ struct unwind_info {
     struct elf_file *file, *debug_file;
     struct go_table *go;
     struct cfi *eh_frame, *debug_frame;
-    struct deriver *deriver; /* NULL until code outside .eh_frame is met */
+    struct inference *inference; /* NULL until code outside .eh_frame is met */
     bool is_vdso;
     struct map rows; /* by address */
 };
@@ -46,7 +46,7 @@ void unwind_info_close(struct unwind_info *info)
         return;
     map_clear(&info->rows, free);
     map_guard(&info->rows);
-    deriver_free(info->deriver);
+    inference_free(info->inference);
     cfi_close(info->eh_frame);
     cfi_close(info->debug_frame);
     if (info->go)
@@ -63,7 +63,7 @@ const struct elf_file *unwind_info_file(const struct unwind_info *info)
 
 static void open_fallbacks(struct unwind_info *info)
 {
-    info->deriver = deriver_new(info->file);
+    info->inference = inference_new(info->file);
     if ((info->debug_frame = cfi_open_debug_frame(info->file)) || info->is_vdso)
         return;
     SCOPED(elf_file)
@@ -210,7 +210,7 @@ static void gap_rows(struct unwind_info *info, struct range *wanted, struct rang
     const char *section = narrow_to_code(info->file, wanted->start, &gap);
     range_narrow(wanted, 0, gap.end);
     bool is_large = cfi_function_count(info->eh_frame) > MANY_FUNCTIONS;
-    if (section && derive_is_padding(info->deriver, gap, is_large)) {
+    if (section && infer_is_padding(info->inference, gap, is_large)) {
         /* Not cut to `wanted`, so that it tells where the row before it is. */
         struct row row = {.start = gap.start, .end = wanted->end, .kind = ROW_PADDING};
         sink->take(sink->context, &row);
@@ -218,7 +218,7 @@ static void gap_rows(struct unwind_info *info, struct range *wanted, struct rang
         row_emit_kind(ROW_UNKNOWN, *wanted, sink);
     } else if (!signal_rows(info, wanted, sink)) {
         gap = widen(info, wanted->start, gap);
-        derive_rows(info->deriver, gap, glob_matches_any(PLT_SECTIONS, section), *wanted, sink);
+        infer_rows(info->inference, gap, glob_matches_any(PLT_SECTIONS, section), *wanted, sink);
     }
 }
 
@@ -230,7 +230,7 @@ static void some_rows(struct unwind_info *info, struct range *wanted, const stru
     if ((info->is_vdso && signal_rows(info, wanted, sink)) ||
         go_function_rows(info, wanted, &gap, sink) || cfi_rows(info->eh_frame, wanted, &gap, sink))
         return;
-    if (!info->deriver)
+    if (!info->inference)
         open_fallbacks(info);
     if (!cfi_rows(info->debug_frame, wanted, &gap, sink))
         gap_rows(info, wanted, gap, sink);

@@ -452,8 +452,8 @@ static void collect(const struct analysis *analysis, struct stretches *stretches
     }
 }
 
-void flow_analyze(const struct arch *arch, struct span code, uint64_t address,
-                  struct starts *starts, struct stretches *stretches)
+void stack_analyze(const struct arch *arch, struct span code, uint64_t address,
+                   struct starts *starts, struct stretches *stretches)
 {
     struct analysis analysis = {.arch = arch, .code = code, .address = address, .starts = starts};
     decode_all(&analysis);

@@ -46,5 +46,5 @@ struct stretches {
 void starts_sort(struct starts *starts);
 /* `code` lies at `address`. Adds to `starts` what it finds, and appends the stretches of the
  * well-formed functions in order. The work is bounded, however much code there is. */
-void flow_analyze(const struct arch *arch, struct span code, uint64_t address,
-                  struct starts *starts, struct stretches *stretches);
+void stack_analyze(const struct arch *arch, struct span code, uint64_t address,
+                   struct starts *starts, struct stretches *stretches);

@@ -16,7 +16,7 @@ struct walk {
     const struct arch *arch;
     struct machine machine;
     struct registers registers; /* of the frame at hand */
-    struct code_place place;    /* of its pc */
+    struct code_location place; /* of its pc */
     bool exact, guessed;
     bool outermost;
     bool left_goroutine;
@@ -43,14 +43,14 @@ static struct unwind_info *info_of(struct object *object)
 }
 
 /* A call may be the last instruction of its mapping. */
-static struct code_place locate(const struct walk *walk, uint64_t pc, bool exact)
+static struct code_location locate(const struct walk *walk, uint64_t pc, bool exact)
 {
-    struct code_place place = walk->source->locate(walk->source->context, pc - !exact);
+    struct code_location place = walk->source->locate(walk->source->context, pc - !exact);
     place.address = place.kind == CODE_NONE ? pc : place.address + !exact;
     return place;
 }
 
-static enum stack_end find_row(const struct walk *walk, struct code_place place, bool exact,
+static enum stack_end find_row(const struct walk *walk, struct code_location place, bool exact,
                                const struct row **row)
 {
     static const struct row frame_pointer = {.kind = ROW_FRAME_POINTER};
@@ -86,7 +86,7 @@ static enum stack_end true_return(const struct walk *walk, uint64_t cfa, uint64_
 }
 
 /* Whether something could have put this address on the stack for a return. */
-static bool is_return_address(const struct walk *walk, struct code_place place)
+static bool is_return_address(const struct walk *walk, struct code_location place)
 {
     if (place.kind != CODE_FILE || walk->place.kind != CODE_FILE || !walk->arch->follows_call)
         return place.kind != CODE_NONE;
@@ -106,7 +106,7 @@ static enum stack_end step_by_frame_pointer(struct walk *walk)
         machine_load(&walk->machine, fp, 8, &caller_fp) ||
         machine_load(&walk->machine, fp + 8, 8, &pc) || true_return(walk, fp + 16, &pc) || !pc)
         return END_NO_UNWIND_INFO;
-    struct code_place place = locate(walk, pc, false);
+    struct code_location place = locate(walk, pc, false);
     if (!is_return_address(walk, place))
         return END_NO_UNWIND_INFO;
     walk->registers.known = walk->registers.floating = 0;

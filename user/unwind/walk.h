@@ -13,7 +13,7 @@ enum code_kind {
     CODE_UNREADABLE, /* a file that could not be opened; `address` is an offset in it */
 };
 
-struct code_place {
+struct code_location {
     enum code_kind kind;
     struct object *object; /* borrowed */
     uint64_t address;      /* as a frame has it */
@@ -24,7 +24,7 @@ struct walk_source {
     const struct copy_head *head;
     /* Copies from the thread's stack; false if those bytes were not captured. */
     bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
-    struct code_place (*locate)(void *context, uint64_t address);
+    struct code_location (*locate)(void *context, uint64_t address);
     void *context;
 };
 

@@ -142,7 +142,7 @@ static struct error *arm(const struct attach_context *context, struct group *gro
     else if (group->first->kind == SITE_KPROBE || group->first->kind == SITE_KRETPROBE)
         error = attach_kprobes(context, group);
     else
-        error = attach_events(context, group);
+        error = attach_perf_events(context, group);
     group_prune(group);
     group->armed = true;
     if (!error && group->indexes.count)
@@ -154,7 +154,7 @@ static struct error *arm(const struct attach_context *context, struct group *gro
 struct error *attachments_arm(struct attachments *attachments, bool watchpoints)
 {
     const struct programs *programs = attachments->table->programs;
-    const struct settings *settings = &programs->needs.settings;
+    const struct settings *settings = &programs->config.settings;
     SCOPED(vec) struct numbers pids = {0};
     if (settings->by_process)
         selection_list(programs, &pids);
@@ -209,7 +209,7 @@ void attachments_resume(struct attachments *attachments, uint32_t probe)
 void attachments_clear_children(struct attachments *attachments)
 {
     const struct programs *programs = attachments->table->programs;
-    if (!programs->needs.uprobe_multi || !programs->needs.settings.by_process)
+    if (!programs->config.uprobe_multi || !programs->config.settings.by_process)
         return;
     uint64_t self = (uint64_t)getpid();
     struct attach_context context = {programs, attachments->table, {&self, 1, 1}, false};
@@ -244,8 +244,8 @@ uint64_t attachments_misses(const struct attachments *attachments)
     uint64_t misses = 0;
     VEC_EACH(group, &attachments->groups) {
         misses += (*group)->misses;
-        VEC_EACH(definition, &(*group)->definitions)
-            misses += definition_misses(definition);
+        VEC_EACH(event, &(*group)->events)
+            misses += tracefs_event_misses(event);
     }
     return misses;
 }

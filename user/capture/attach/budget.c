@@ -18,7 +18,7 @@
  * free. */
 #define LEAST_WORK 0.1
 #define MOST_SAVED (12.0 * MILLISECOND)
-#define SPELL (10.0 * MILLISECOND) /* what a disarmed probe saves up */
+#define ARMED_PERIOD (10.0 * MILLISECOND) /* what a disarmed probe saves up */
 #define LONGEST_TICK (10.0 * MILLISECOND)
 #define USUAL_TRAP 3000.0
 #define KERNEL_TRAP 500.0
@@ -249,7 +249,7 @@ uint64_t budget_review(struct budget *budget)
         struct account *account = &budget->accounts[probe];
         if (!account->paused_at && account->balance < 0) {
             throttle(budget, probe);
-        } else if (account->paused_at && account->balance >= SPELL) {
+        } else if (account->paused_at && account->balance >= ARMED_PERIOD) {
             account->paused_for += now - account->paused_at;
             account->paused_at = 0;
             attachments_resume(budget->attachments, probe);

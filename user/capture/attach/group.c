@@ -90,11 +90,11 @@ void group_detach(struct group *group)
         close(pin->fd);
     VEC_FREE(&group->pins);
     group_close_after(group, 0);
-    VEC_EACH(definition, &group->definitions) {
-        group->misses += definition_misses(definition);
-        definition_remove(definition);
+    VEC_EACH(event, &group->events) {
+        group->misses += tracefs_event_misses(event);
+        tracefs_event_remove(event);
     }
-    group->definitions.count = 0;
+    group->events.count = 0;
     group->armed = false;
 }
 
@@ -103,7 +103,7 @@ void group_free(struct group *group)
     group_detach(group);
     VEC_FREE(&group->indexes);
     VEC_FREE(&group->fds);
-    VEC_FREE(&group->definitions);
+    VEC_FREE(&group->events);
 }
 
 void context_threads(const struct attach_context *context, struct numbers *tids)

@@ -16,7 +16,7 @@ struct group {
     const struct site *first;
     bool armed;
     VEC(int) fds; /* closed from last to first */
-    VEC(struct definition) definitions;
+    VEC(struct tracefs_event) events;
     uint64_t misses; /* of definitions that are gone */
     bool needs_pins;
     VEC(struct pin) pins;
@@ -34,7 +34,8 @@ struct attach_context {
 MUST_CHECK struct error *attach_uprobes(const struct attach_context *context, struct group *group);
 MUST_CHECK struct error *attach_kprobes(const struct attach_context *context, struct group *group);
 /* Tracepoints, timers and watchpoints. */
-MUST_CHECK struct error *attach_events(const struct attach_context *context, struct group *group);
+MUST_CHECK struct error *attach_perf_events(const struct attach_context *context,
+                                            struct group *group);
 /* For a group that `needs_pins`: keeps its breakpoints in each of these processes. */
 void pin_uprobes(struct group *group, const struct numbers *pids);
 void group_detach(struct group *group);

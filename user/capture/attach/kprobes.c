@@ -24,7 +24,7 @@ static bool attach_fentry(const struct attach_context *context, struct group *gr
     const struct programs *programs = context->programs;
     for (int i = 0; i < FENTRY_PROGRAMS; i++)
         if (programs->fds[PROGRAM_FENTRY + i] >= 0 &&
-            programs->needs.settings.fentry_sites[i] == index)
+            programs->config.settings.fentry_sites[i] == index)
             return !group_keep(group,
                                bpf_raw_tracepoint_open(NULL, programs->fds[PROGRAM_FENTRY + i]));
     return false;
@@ -68,7 +68,7 @@ static char *place_of(const struct site *site)
 static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
-                                         .config = definition_id(VEC_LAST(&group->definitions))};
+                                         .config = tracefs_event_id(VEC_LAST(&group->events))};
     return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE],
                       cookie);
 }
@@ -81,9 +81,9 @@ static int attach_one(const struct attach_context *context, struct group *group,
     /* Only tracefs lets more than a few calls wait for their return, and tells how many could not.
      */
     if (returning && feature_present(FEATURE_TRACEFS)) {
-        VEC_PUSH(&group->definitions, (struct definition){0});
+        VEC_PUSH(&group->events, (struct tracefs_event){0});
         const char *kind = group->indexes.count > MANY_SITES ? RETURNS_OF_MANY : RETURNS_OF_FEW;
-        return definition_add(VEC_LAST(&group->definitions), "kprobe_events", kind, place)
+        return tracefs_event_add(VEC_LAST(&group->events), "kprobe_events", kind, place)
                    ?: open_defined(context, group, index);
     }
     place[strcspn(place, "+")] = '\0';
@@ -107,7 +107,7 @@ static bool is_entry(const struct site *site)
 static struct error *attach_as_one_event(const struct attach_context *context, struct group *group,
                                          struct remaining *left)
 {
-    VEC_PUSH(&group->definitions, (struct definition){0});
+    VEC_PUSH(&group->events, (struct tracefs_event){0});
     size_t kept = 0;
     VEC_EACH(index, left) {
         const struct site *site = group_site(context, **index);
@@ -116,13 +116,13 @@ static struct error *attach_as_one_event(const struct attach_context *context, s
             left->items[kept++] = *index;
             continue;
         }
-        int failure = definition_add(VEC_LAST(&group->definitions), "kprobe_events", "p", place)
+        int failure = tracefs_event_add(VEC_LAST(&group->events), "kprobe_events", "p", place)
                           ?: group_name_place(context, group, site->runtime_address, **index);
         if (failure)
             TRY(group_refusal(context, *index, failure));
     }
     left->count = kept;
-    int failure = VEC_LAST(&group->definitions)->file
+    int failure = VEC_LAST(&group->events)->file
                       ? open_defined(context, group, COOKIE_GROUP | group->number)
                       : 0;
     return failure ? error_errno(failure, "cannot attach to %s and the others",

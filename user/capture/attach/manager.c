@@ -8,11 +8,11 @@
 #include "base/interrupt.h"
 #include "base/notice.h"
 
-#define KEEPER_NICENESS (-10)
+#define MANAGER_NICENESS (-10)
 #define CLEAR_PERIOD SECOND
 #define LONGEST_WAIT (60 * SECOND)
 
-struct keeper {
+struct attach_manager {
     struct plan *plan;
     struct attachments *attachments;
     struct budget *budget;
@@ -26,63 +26,64 @@ struct keeper {
     bool forked, alarmed, ending;
 };
 
-struct keeper *keeper_new(struct plan *plan, struct attachments *attachments, struct budget *budget)
+struct attach_manager *attach_manager_new(struct plan *plan, struct attachments *attachments,
+                                          struct budget *budget)
 {
-    struct keeper *keeper = NEW(struct keeper);
-    *keeper = (struct keeper){plan, attachments, budget, .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER};
-    return keeper;
+    struct attach_manager *manager = NEW(struct attach_manager);
+    *manager = (struct attach_manager){plan, attachments, budget, .lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .changed = PTHREAD_COND_INITIALIZER};
+    return manager;
 }
 
-void keeper_offer_object(void *context, struct object *object)
+void attach_manager_offer_object(void *context, struct object *object)
 {
-    struct keeper *keeper = context;
-    pthread_mutex_lock(&keeper->lock);
-    if (keeper->ever_offered.count > UINT16_MAX)
-        map_clear(&keeper->ever_offered, NULL);
-    if (map_add(&keeper->ever_offered, KEY(object->serial))) {
-        VEC_PUSH(&keeper->offered, object_hold(object));
-        pthread_cond_signal(&keeper->changed);
+    struct attach_manager *manager = context;
+    pthread_mutex_lock(&manager->lock);
+    if (manager->ever_offered.count > UINT16_MAX)
+        map_clear(&manager->ever_offered, NULL);
+    if (map_add(&manager->ever_offered, KEY(object->serial))) {
+        VEC_PUSH(&manager->offered, object_hold(object));
+        pthread_cond_signal(&manager->changed);
     }
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_unlock(&manager->lock);
 }
 
-void keeper_note_fork(void *context, const struct numbers *children)
+void attach_manager_note_fork(void *context, const struct numbers *children)
 {
-    struct keeper *keeper = context;
-    pthread_mutex_lock(&keeper->lock);
+    struct attach_manager *manager = context;
+    pthread_mutex_lock(&manager->lock);
     VEC_EACH(child, children)
-        VEC_PUSH(&keeper->children, *child);
-    pthread_cond_signal(&keeper->changed);
-    keeper->forked = true;
-    pthread_mutex_unlock(&keeper->lock);
+        VEC_PUSH(&manager->children, *child);
+    pthread_cond_signal(&manager->changed);
+    manager->forked = true;
+    pthread_mutex_unlock(&manager->lock);
 }
 
-void keeper_note_alarm(void *context)
+void attach_manager_note_alarm(void *context)
 {
-    struct keeper *keeper = context;
-    pthread_mutex_lock(&keeper->lock);
-    keeper->alarmed = true;
-    pthread_cond_signal(&keeper->changed);
-    pthread_mutex_unlock(&keeper->lock);
+    struct attach_manager *manager = context;
+    pthread_mutex_lock(&manager->lock);
+    manager->alarmed = true;
+    pthread_cond_signal(&manager->changed);
+    pthread_mutex_unlock(&manager->lock);
 }
 
-void keeper_catch_up(struct keeper *keeper)
+void attach_manager_catch_up(struct attach_manager *manager)
 {
-    pthread_mutex_lock(&keeper->lock);
-    SCOPED(objects) struct objects offered = keeper->offered;
-    keeper->offered = (struct objects){0};
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_lock(&manager->lock);
+    SCOPED(objects) struct objects offered = manager->offered;
+    manager->offered = (struct objects){0};
+    pthread_mutex_unlock(&manager->lock);
     VEC_EACH(object, &offered) {
-        const struct sites *sites = &keeper->plan->sites;
+        const struct sites *sites = &manager->plan->sites;
         size_t before = sites->count;
-        plan_extend(keeper->plan, *object);
+        plan_extend(manager->plan, *object);
         if (sites->count == before)
             continue;
         SCOPED(error)
         struct error *error =
-            attachments_add(keeper->attachments, sites->items + before, sites->count - before)
-                ?: attachments_arm(keeper->attachments, keeper->started);
+            attachments_add(manager->attachments, sites->items + before, sites->count - before)
+                ?: attachments_arm(manager->attachments, manager->started);
         if (error)
             notice(NOTICE_WARNING, "%s is not probed: %s", (*object)->path, error->message);
         else
@@ -92,74 +93,74 @@ void keeper_catch_up(struct keeper *keeper)
 
 static void *keep(void *argument)
 {
-    struct keeper *keeper = argument;
+    struct attach_manager *manager = argument;
     /* Its work is brief and cannot wait, least of all on a host with no CPU to spare. */
-    setpriority(PRIO_PROCESS, (id_t)gettid(), KEEPER_NICENESS);
-    uint64_t next_review = keeper->budget ? clock_now() + FAST_REVIEW : UINT64_MAX;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), MANAGER_NICENESS);
+    uint64_t next_review = manager->budget ? clock_now() + FAST_REVIEW : UINT64_MAX;
     uint64_t last_review = 0, next_clearing = 0;
-    pthread_mutex_lock(&keeper->lock);
-    while (!keeper->ending) {
+    pthread_mutex_lock(&manager->lock);
+    while (!manager->ending) {
         uint64_t now = clock_now();
-        if (keeper->alarmed)
+        if (manager->alarmed)
             next_review = MIN(next_review, last_review + FAST_REVIEW);
-        keeper->alarmed = false;
-        bool clear = keeper->forked && now >= next_clearing;
-        if (!clear && now < next_review && !keeper->offered.count && !keeper->children.count) {
+        manager->alarmed = false;
+        bool clear = manager->forked && now >= next_clearing;
+        if (!clear && now < next_review && !manager->offered.count && !manager->children.count) {
             struct timespec until = clock_timespec(
-                MIN(next_review, keeper->forked ? next_clearing : now + LONGEST_WAIT));
-            pthread_cond_clockwait(&keeper->changed, &keeper->lock, CLOCK_MONOTONIC, &until);
+                MIN(next_review, manager->forked ? next_clearing : now + LONGEST_WAIT));
+            pthread_cond_clockwait(&manager->changed, &manager->lock, CLOCK_MONOTONIC, &until);
             continue;
         }
-        keeper->forked &= !clear;
-        SCOPED(vec) struct numbers children = keeper->children;
-        keeper->children = (struct numbers){0};
-        pthread_mutex_unlock(&keeper->lock);
+        manager->forked &= !clear;
+        SCOPED(vec) struct numbers children = manager->children;
+        manager->children = (struct numbers){0};
+        pthread_mutex_unlock(&manager->lock);
         if (children.count)
-            attachments_pin_children(keeper->attachments, &children);
+            attachments_pin_children(manager->attachments, &children);
         if (now >= next_review) {
-            uint64_t wait = budget_review(keeper->budget);
+            uint64_t wait = budget_review(manager->budget);
             last_review = clock_now();
             next_review = last_review + wait;
         }
-        keeper_catch_up(keeper);
+        attach_manager_catch_up(manager);
         if (clear) {
-            attachments_clear_children(keeper->attachments);
+            attachments_clear_children(manager->attachments);
             next_clearing = clock_now() + CLEAR_PERIOD;
         }
-        pthread_mutex_lock(&keeper->lock);
+        pthread_mutex_lock(&manager->lock);
     }
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_unlock(&manager->lock);
     return NULL;
 }
 
-struct error *keeper_start(struct keeper *keeper)
+struct error *attach_manager_start(struct attach_manager *manager)
 {
-    keeper->started = true;
-    int failure = thread_start(&keeper->thread, keep, keeper);
+    manager->started = true;
+    int failure = thread_start(&manager->thread, keep, manager);
     if (failure)
-        keeper->started = false;
+        manager->started = false;
     return failure ? error_errno(failure, "cannot start a thread") : NULL;
 }
 
-void keeper_stop(struct keeper *keeper)
+void attach_manager_stop(struct attach_manager *manager)
 {
-    if (!keeper || !keeper->started)
+    if (!manager || !manager->started)
         return;
-    pthread_mutex_lock(&keeper->lock);
-    keeper->ending = true;
-    pthread_cond_signal(&keeper->changed);
-    pthread_mutex_unlock(&keeper->lock);
-    pthread_join(keeper->thread, NULL);
-    keeper->started = false;
+    pthread_mutex_lock(&manager->lock);
+    manager->ending = true;
+    pthread_cond_signal(&manager->changed);
+    pthread_mutex_unlock(&manager->lock);
+    pthread_join(manager->thread, NULL);
+    manager->started = false;
 }
 
-void keeper_free(struct keeper *keeper)
+void attach_manager_free(struct attach_manager *manager)
 {
-    if (!keeper)
+    if (!manager)
         return;
-    keeper_stop(keeper);
-    objects_guard(&keeper->offered);
-    VEC_FREE(&keeper->children);
-    map_guard(&keeper->ever_offered);
-    free(keeper);
+    attach_manager_stop(manager);
+    objects_guard(&manager->offered);
+    VEC_FREE(&manager->children);
+    map_guard(&manager->ever_offered);
+    free(manager);
 }

@@ -84,7 +84,7 @@ static struct error *attach_watchpoint(const struct attach_context *context, str
                               "variable, use -p");
 }
 
-struct error *attach_events(const struct attach_context *context, struct group *group)
+struct error *attach_perf_events(const struct attach_context *context, struct group *group)
 {
     group->method = "perf event";
     VEC_EACH(index, &group->indexes) {

@@ -24,35 +24,35 @@ static uint32_t own_namespace(void)
     return proc_namespace("/proc/self/ns/pid");
 }
 
-int definition_add(struct definition *definition, const char *file, const char *kind,
-                   const char *place)
+int tracefs_event_add(struct tracefs_event *event, const char *file, const char *kind,
+                      const char *place)
 {
     static atomic_uint events;
-    if (!definition->file)
-        snprintf(definition->name, sizeof(definition->name), GROUP_PREFIX "%" PRIx32 "_%d/e%d_%u",
+    if (!event->file)
+        snprintf(event->name, sizeof(event->name), GROUP_PREFIX "%" PRIx32 "_%d/e%d_%u",
                  own_namespace(), getpid(), getpid(), ++events);
-    SCOPED(heap) char *line = xformat("%s:%s %s\n", kind, definition->name, place);
+    SCOPED(heap) char *line = xformat("%s:%s %s\n", kind, event->name, place);
     int failure = append(file, line);
     if (!failure)
-        definition->file = file;
+        event->file = file;
     return failure;
 }
 
-unsigned long definition_id(const struct definition *definition)
+unsigned long tracefs_event_id(const struct tracefs_event *event)
 {
-    SCOPED(heap) char *path = xformat("events/%s/id", definition->name);
+    SCOPED(heap) char *path = xformat("events/%s/id", event->name);
     SCOPED(text) struct text id = {0};
     return file_read(tracefs_open(), path, 32, &id) ? strtoul(text_string(&id), NULL, 10) : 0;
 }
 
-unsigned long definition_misses(const struct definition *definition)
+unsigned long tracefs_event_misses(const struct tracefs_event *event)
 {
     SCOPED(text) struct text profile = {0};
-    if (!definition->file || definition->file[0] != 'k' ||
+    if (!event->file || event->file[0] != 'k' ||
         !file_read(tracefs_open(), "kprobe_profile", LIST_LIMIT, &profile))
         return 0;
     /* Each line has an event's name, its hits and its misses. */
-    SCOPED(heap) char *name = xformat(" %s ", path_base(definition->name));
+    SCOPED(heap) char *name = xformat(" %s ", path_base(event->name));
     unsigned long misses = 0;
     for (char *at = (char *)text_string(&profile); (at = strstr(at, name));) {
         at += strlen(name);
@@ -62,13 +62,13 @@ unsigned long definition_misses(const struct definition *definition)
     return misses;
 }
 
-void definition_remove(struct definition *definition)
+void tracefs_event_remove(struct tracefs_event *event)
 {
-    if (!definition->file)
+    if (!event->file)
         return;
-    SCOPED(heap) char *line = xformat("-:%s\n", definition->name);
-    append(definition->file, line);
-    definition->file = NULL;
+    SCOPED(heap) char *line = xformat("-:%s\n", event->name);
+    append(event->file, line);
+    event->file = NULL;
 }
 
 /* The pid of an owner in another namespace says nothing here. But a live owner has its definitions
@@ -85,13 +85,13 @@ static bool owner_may_be_dead(const char *group)
                             !proc_is_running(pid) || !theirs || !ours || strcmp(theirs, ours) != 0);
 }
 
-void definitions_sweep(void)
+void tracefs_events_remove_stale(void)
 {
     static const char *const files[] = {"uprobe_events", "kprobe_events"};
     for (size_t i = 0; i < ARRAY_SIZE(files) && tracefs_open() >= 0; i++) {
         SCOPED(text) struct text list = {0};
         file_read(tracefs_open(), files[i], LIST_LIMIT, &list);
-        struct definition last = {0};
+        struct tracefs_event last = {0};
         for (char *rest = (char *)text_string(&list), *line;
              (line = strtok_r(rest, "\n", &rest));) {
             line[strcspn(line, " ")] = '\0';
@@ -100,7 +100,7 @@ void definitions_sweep(void)
                 continue;
             snprintf(last.name, sizeof(last.name), "%s", name);
             last.file = owner_may_be_dead(name) ? files[i] : NULL;
-            definition_remove(&last);
+            tracefs_event_remove(&last);
         }
     }
 }

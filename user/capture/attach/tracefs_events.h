@@ -5,18 +5,18 @@
 
 #include "base/error.h"
 
-struct definition {
+struct tracefs_event {
     const char *file; /* "uprobe_events" or "kprobe_events"; NULL until it has a probe */
     char name[64];    /* "group/event" */
 };
 
 /* Adds a probe to the event. `kind` is "p", "r" or "rMAXACTIVE". Returns 0 or an errno value. */
-int definition_add(struct definition *definition, const char *file, const char *kind,
-                   const char *place);
+int tracefs_event_add(struct tracefs_event *event, const char *file, const char *kind,
+                      const char *place);
 /* The number that perf_event_open takes, or 0. */
-unsigned long definition_id(const struct definition *definition);
+unsigned long tracefs_event_id(const struct tracefs_event *event);
 /* How often a kernel probe of the event could not fire. */
-unsigned long definition_misses(const struct definition *definition);
+unsigned long tracefs_event_misses(const struct tracefs_event *event);
 /* Once no perf event uses it. Leaves it empty. */
-void definition_remove(struct definition *definition);
-void definitions_sweep(void);
+void tracefs_event_remove(struct tracefs_event *event);
+void tracefs_events_remove_stale(void);

@@ -82,9 +82,10 @@ static int define(const struct attach_context *context, struct group *group, con
         text_printf(&place, "%s:0x%" PRIx64, path, site->file_offset);
         if (site->semaphore)
             text_printf(&place, "(0x%" PRIx64 ")", site->semaphore);
-        int failure = definition_add(VEC_LAST(&group->definitions), "uprobe_events",
-                                     site->kind == SITE_URETPROBE ? "r" : "p", text_string(&place))
-                          ?: group_name_place(context, group, site->file_offset, indexes[i]);
+        int failure =
+            tracefs_event_add(VEC_LAST(&group->events), "uprobe_events",
+                              site->kind == SITE_URETPROBE ? "r" : "p", text_string(&place))
+                ?: group_name_place(context, group, site->file_offset, indexes[i]);
         if (failure)
             return failure;
     }
@@ -118,9 +119,9 @@ void pin_uprobes(struct group *group, const struct numbers *pids)
     VEC_EACH(pin, &group->pins)
         VEC_PUSH(&pinned, pin->pid);
     numbers_sort_unique(&pinned);
-    VEC_EACH(definition, &group->definitions) {
+    VEC_EACH(event, &group->events) {
         struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
-                                             .config = definition_id(definition)};
+                                             .config = tracefs_event_id(event)};
         VEC_EACH(pid, pids) {
             int fd = numbers_contain(&pinned, *pid) ? -1 : perf_open(attributes, (int)*pid, -1);
             if (fd >= 0)
@@ -140,7 +141,7 @@ void pin_uprobes(struct group *group, const struct numbers *pids)
 static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
-                                         .config = definition_id(VEC_LAST(&group->definitions))};
+                                         .config = tracefs_event_id(VEC_LAST(&group->events))};
     if (!context->pids.count)
         return group_link(group, perf_open(attributes, -1, 0), program_of(context), cookie);
     bool linked = false;
@@ -159,14 +160,14 @@ static struct error *attach_defined(const struct attach_context *context, struct
                                     const char *path, uint64_t *indexes, size_t count)
 {
     size_t before = group->fds.count;
-    VEC_PUSH(&group->definitions, (struct definition){0});
+    VEC_PUSH(&group->events, (struct tracefs_event){0});
     int failure =
         define(context, group, path, indexes, count)
             ?: open_defined(context, group, count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
     if (!failure)
         return NULL;
     group_close_after(group, before);
-    definition_remove(&group->definitions.items[--group->definitions.count]);
+    tracefs_event_remove(&group->events.items[--group->events.count]);
     if (count == 1)
         return group_refusal(context, indexes, failure);
     TRY(attach_defined(context, group, path, indexes, count / 2));
@@ -203,7 +204,7 @@ static struct error *attach_singly(const struct attach_context *context, struct 
 struct error *attach_uprobes(const struct attach_context *context, struct group *group)
 {
     SCOPED(heap) char *path = xformat("/proc/self/fd/%d", group->first->object->fd);
-    if (context->programs->needs.uprobe_multi) {
+    if (context->programs->config.uprobe_multi) {
         group->method = "uprobe_multi";
         return attach_many(context, group, path, group->indexes.items, group->indexes.count);
     }

@@ -3,46 +3,47 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-struct error *harvest_map(const struct programs *programs, struct harvest *harvest)
+struct error *count_reader_map(const struct programs *programs, struct count_reader *counts)
 {
-    size_t size = programs->needs.settings.arena_size;
+    size_t size = programs->config.settings.count_buffer_size;
     if (!size)
         return NULL;
-    void *arena = mmap(NULL, size, PROT_READ, MAP_SHARED, programs->maps[MAP_ARENA], 0);
-    if (arena == MAP_FAILED)
+    void *buffer = mmap(NULL, size, PROT_READ, MAP_SHARED, programs->maps[MAP_COUNT_BUFFER], 0);
+    if (buffer == MAP_FAILED)
         return error_errno(errno, "cannot map the counted stacks");
-    *harvest = (struct harvest){.arena = arena, .size = size};
+    *counts = (struct count_reader){.buffer = buffer, .size = size};
     return NULL;
 }
 
-void harvest_unmap(struct harvest *harvest)
+void count_reader_unmap(struct count_reader *counts)
 {
-    VEC_EACH(entry, &harvest->entries)
+    VEC_EACH(entry, &counts->entries)
         item_release(&entry->item);
-    VEC_FREE(&harvest->entries);
-    if (harvest->arena)
-        munmap((void *)harvest->arena, harvest->size);
+    VEC_FREE(&counts->entries);
+    if (counts->buffer)
+        munmap((void *)counts->buffer, counts->size);
 }
 
-void harvest_scan(struct harvest *harvest, item_maker *make, void *context)
+void count_reader_scan(struct count_reader *counts, item_maker *make, void *context)
 {
-    while (harvest->scanned + sizeof(struct tally_head) <= harvest->size) {
-        const struct tally_head *head = (const void *)(harvest->arena + harvest->scanned);
+    while (counts->scanned + sizeof(struct count_entry) <= counts->size) {
+        const struct count_entry *head = (const void *)(counts->buffer + counts->scanned);
         uint64_t size = __atomic_load_n(&head->size, __ATOMIC_ACQUIRE);
         if (!size)
             return;
-        struct tallied entry = {.head = head};
+        struct counted entry = {.head = head};
         make(context, &(struct hit_head){.key = head->key}, (const uint64_t *)(head + 1),
              &entry.item);
-        VEC_PUSH(&harvest->entries, entry);
-        harvest->scanned += size;
+        VEC_PUSH(&counts->entries, entry);
+        counts->scanned += size;
     }
 }
 
-void harvest_collect(struct harvest *harvest, struct text *batch, uint64_t *hits, uint64_t *unwound)
+void count_reader_collect(struct count_reader *counts, struct text *batch, uint64_t *hits,
+                          uint64_t *unwound)
 {
     *hits = *unwound = 0;
-    VEC_EACH(entry, &harvest->entries) {
+    VEC_EACH(entry, &counts->entries) {
         entry->item.count =
             __atomic_load_n(&entry->head->count, __ATOMIC_RELAXED) - entry->reported;
         if (!entry->item.count)

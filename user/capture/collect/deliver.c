@@ -26,7 +26,8 @@ struct delivery {
 
 static bool name_in(struct object *object, uint64_t address, struct text *name)
 {
-    const struct naming *naming = object ? image_name(image_of(object), address, true) : NULL;
+    const struct naming *naming =
+        object ? symbolizer_name(symbolizer_of(object), address, true) : NULL;
     if (!naming || !naming->symbol)
         return false;
     SCOPED(heap) char *plain = demangle(naming->symbol, false);
@@ -38,7 +39,7 @@ static bool name_address(void *context, uint64_t address, bool user, struct text
 {
     const struct delivery *delivery = context;
     if (!user) {
-        struct kernel_place place = kernel_locate(delivery->kernel, address);
+        struct kernel_location place = kernel_locate(delivery->kernel, address);
         SCOPED(object) struct object *object = place.object;
         return name_in(object, place.address, name);
     }

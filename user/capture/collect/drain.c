@@ -43,13 +43,13 @@ struct candidate_object {
 struct drain {
     struct drain_setup setup;
     struct files *files;
-    struct spaces *spaces;
-    struct follower *follower;
-    struct tables *tables;
+    struct address_spaces *spaces;
+    struct process_events *events;
+    struct unwind_tables *tables;
     struct stacks *stacks;
     struct cgroups *cgroups;
     struct ring ring;
-    struct harvest harvest;
+    struct count_reader counts;
     struct text batch;
     VEC(struct candidate_object) candidates;
 
@@ -73,7 +73,7 @@ static void identify_file(void *context, int fd, struct identity *identity)
 
 static void forget_file(void *context, const struct file *file)
 {
-    tables_forget(((struct drain *)context)->tables, file);
+    unwind_tables_forget(((struct drain *)context)->tables, file);
 }
 
 static void note_mapping(void *context, uint32_t pid, struct file *file)
@@ -160,7 +160,7 @@ static bool take_turn(struct drain *drain, bool read_hits)
 {
     uint64_t now = clock_now(), end = ring_end(&drain->ring);
     SCOPED(vec) struct numbers born = {0};
-    follower_poll(drain->follower, drain->spaces, &born);
+    process_events_poll(drain->events, drain->spaces, &born);
     if (born.count && drain->setup.pids->count && drain->setup.plan->has_user_probes)
         drain->setup.on_fork(drain->setup.context, &born);
     bool progress = read_hits && read_ring(drain, end);
@@ -173,8 +173,8 @@ static bool take_turn(struct drain *drain, bool read_hits)
 static void collect_counts(struct drain *drain)
 {
     uint64_t hits, unwound;
-    harvest_scan(&drain->harvest, make_item, drain);
-    harvest_collect(&drain->harvest, &drain->batch, &hits, &unwound);
+    count_reader_scan(&drain->counts, make_item, drain);
+    count_reader_collect(&drain->counts, &drain->batch, &hits, &unwound);
     drain->delivered += hits;
     drain->in_bpf += unwound;
     queue_put(drain->setup.queue, &drain->batch);
@@ -182,10 +182,10 @@ static void collect_counts(struct drain *drain)
 
 static void sweep(struct drain *drain, uint64_t now)
 {
-    harvest_scan(&drain->harvest, make_item, drain);
+    count_reader_scan(&drain->counts, make_item, drain);
     stacks_sweep(drain->stacks);
     SCOPED(vec) struct numbers escaped = {0};
-    spaces_sweep(drain->spaces, drain->drained_until - SWEEP_PERIOD, &escaped);
+    address_spaces_sweep(drain->spaces, drain->drained_until - SWEEP_PERIOD, &escaped);
     VEC_EACH(pid, &escaped)
         if (drain->setup.pids->count)
             notice_once(NOTICE_WARNING,
@@ -202,17 +202,17 @@ static void sweep(struct drain *drain, uint64_t now)
         selection_sweep(drain->setup.programs);
 }
 
-static void wait_for_work(struct drain *drain, enum reader_state state, uint64_t timeout)
+static void wait_for_work(struct drain *drain, enum drain_state state, uint64_t timeout)
 {
     volatile struct control *control = drain->setup.programs->control;
-    control->reader = state;
+    control->drain = state;
     atomic_thread_fence(memory_order_seq_cst);
-    if (state == READER_ASLEEP && ring_end(&drain->ring) != drain->ring.position)
+    if (state == DRAIN_ASLEEP && ring_end(&drain->ring) != drain->ring.position)
         timeout = MIN(timeout, MILLISECOND);
     struct epoll_event events[16];
     int count = epoll_wait(drain->epoll, events, ARRAY_SIZE(events),
                            (int)((timeout + MILLISECOND - 1) / MILLISECOND));
-    control->reader = READER_BUSY;
+    control->drain = DRAIN_BUSY;
     for (int i = 0; i < count; i++)
         drain->ended += events[i].data.u64 == PROCESS_ENDED;
 }
@@ -250,13 +250,13 @@ static void run_until_over(struct drain *drain)
                  left = next > now ? next - now : 0;
         /* Counted hits wake nobody, so a limit on them has to be looked at. */
         if (full)
-            wait_for_work(drain, READER_BUSY, MIN(left, NAP));
+            wait_for_work(drain, DRAIN_BUSY, MIN(left, NAP));
         else if (progress && ring_end(&drain->ring) - drain->ring.position >= drain->ring.size / 8)
-            wait_for_work(drain, READER_BUSY, 0);
+            wait_for_work(drain, DRAIN_BUSY, 0);
         else if (now - last_hit < STAY_AWAKE || (request->counting && request->max_hits))
-            wait_for_work(drain, READER_NAPPING, MIN(left, NAP));
+            wait_for_work(drain, DRAIN_POLLING, MIN(left, NAP));
         else
-            wait_for_work(drain, READER_ASLEEP, left);
+            wait_for_work(drain, DRAIN_ASLEEP, left);
         now = clock_now();
     }
 }
@@ -285,7 +285,7 @@ static void *run(void *argument)
 static void preload_tables(struct drain *drain)
 {
     const struct targets *targets = drain->setup.targets;
-    if (!drain->setup.programs->needs.settings.walk_in_bpf)
+    if (!drain->setup.programs->config.settings.walk_in_bpf)
         return;
     SCOPED(objects) struct objects needed = {0};
     VEC_EACH(site, &drain->setup.plan->sites)
@@ -299,10 +299,10 @@ static void preload_tables(struct drain *drain)
             if (targets->pids.count || targets->lookups.count == 1)
                 VEC_PUSH(&needed, object_hold(*object));
     VEC_EACH(object, &needed)
-        tables_ask(drain->tables, files_adopt(drain->files, *object), clock_now());
+        unwind_tables_request(drain->tables, files_adopt(drain->files, *object), clock_now());
     struct file *vdso = files_vdso(drain->files);
     if (vdso)
-        tables_ask(drain->tables, vdso, clock_now());
+        unwind_tables_request(drain->tables, vdso, clock_now());
 }
 
 static struct error *watch(struct drain *drain, int fd, uint32_t events, uint64_t meaning)
@@ -313,10 +313,10 @@ static struct error *watch(struct drain *drain, int fd, uint32_t events, uint64_
     return NULL;
 }
 
-static bool shows_flows(const struct plan *plan)
+static bool shows_tuples(const struct plan *plan)
 {
     VEC_EACH(site, &plan->sites)
-        if ((*site)->entry.flags & SITE_HAS_FLOW)
+        if ((*site)->entry.flags & SITE_HAS_TUPLE)
             return true;
     return false;
 }
@@ -335,19 +335,20 @@ static struct error *follow_processes(struct drain *drain)
         files_adopt(drain->files, *object);
     VEC_EACH(pid, &setup->targets->members)
         cgroups_select_process(drain->cgroups, (uint32_t)*pid);
-    TRY(follower_start(setup->pids, !setup->targets->pids.count, drain->epoll, &drain->follower));
+    TRY(process_events_start(setup->pids, !setup->targets->pids.count, drain->epoll,
+                             &drain->events));
     SCOPED(vec) struct numbers everyone = {0};
     if (!setup->pids->count && !setup->targets->by_cgroup)
         proc_all_processes(&everyone);
     /* A packet without a socket belongs to the container that has its namespace. */
-    if (shows_flows(setup->plan))
+    if (shows_tuples(setup->plan))
         VEC_EACH(pid, &everyone)
             cgroups_select_process(drain->cgroups, (uint32_t)*pid);
     const struct numbers *running[] = {&everyone, &setup->targets->pids, &setup->targets->members};
     for (size_t i = 0; i < ARRAY_SIZE(running); i++)
         VEC_EACH(pid, running[i])
             if (*pid != (uint64_t)getpid())
-                spaces_read(drain->spaces, (uint32_t)*pid, 0);
+                address_spaces_read(drain->spaces, (uint32_t)*pid, 0);
     offer_candidates(drain);
     return NULL;
 }
@@ -361,11 +362,11 @@ struct error *drain_new(const struct drain_setup *setup, struct drain **result)
                             .waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     TRY(watch(drain, drain->waker, EPOLLIN | EPOLLET, WOKEN));
     TRY(watch(drain, programs->maps[MAP_RING], EPOLLIN | EPOLLET, WOKEN));
-    TRY(ring_map(programs->maps[MAP_RING], programs->needs.settings.ring_size, &drain->ring));
-    TRY(harvest_map(programs, &drain->harvest));
-    TRY(tables_start(programs, &drain->tables));
+    TRY(ring_map(programs->maps[MAP_RING], programs->config.settings.ring_size, &drain->ring));
+    TRY(count_reader_map(programs, &drain->counts));
+    TRY(unwind_tables_start(programs, &drain->tables));
     drain->files = files_new((struct files_hooks){identify_file, forget_file, drain});
-    drain->spaces = spaces_new(drain->files, note_mapping, drain);
+    drain->spaces = address_spaces_new(drain->files, note_mapping, drain);
     drain->cgroups = cgroups_new(programs, setup->targets, setup->request->container);
     drain->stacks =
         stacks_new((struct stack_sources){setup->kernel, drain->files, drain->spaces, drain->tables,
@@ -376,7 +377,7 @@ struct error *drain_new(const struct drain_setup *setup, struct drain **result)
 
 void drain_wait_for_tables(struct drain *drain)
 {
-    tables_wait(drain->tables, PRELOAD_TIME);
+    unwind_tables_wait(drain->tables, PRELOAD_TIME);
 }
 
 struct error *drain_start(struct drain *drain)
@@ -401,13 +402,13 @@ void drain_free(struct drain *drain)
     drain_request_stop(drain);
     if (drain->started)
         pthread_join(drain->thread, NULL);
-    tables_free(drain->tables);
-    harvest_unmap(&drain->harvest);
+    unwind_tables_free(drain->tables);
+    count_reader_unmap(&drain->counts);
     ring_unmap(&drain->ring);
     stacks_free(drain->stacks);
     cgroups_free(drain->cgroups);
-    follower_free(drain->follower);
-    spaces_free(drain->spaces);
+    process_events_free(drain->events);
+    address_spaces_free(drain->spaces);
     files_free(drain->files);
     VEC_EACH(fd, &drain->pidfds)
         fd_guard(fd);
@@ -442,9 +443,9 @@ uint64_t drain_end_time(const struct drain *drain)
 void drain_report_usage(const struct drain *drain)
 {
     size_t tables, bytes;
-    tables_usage(drain->tables, &tables, &bytes);
+    unwind_tables_usage(drain->tables, &tables, &bytes);
     notice(NOTICE_DETAIL,
            "%zu files, %zu processes, %zu unwind tables in %zu KiB, BPF maps in %" PRIu64 " KiB",
-           files_count(drain->files), spaces_count(drain->spaces), tables, bytes >> 10,
+           files_count(drain->files), address_spaces_count(drain->spaces), tables, bytes >> 10,
            programs_map_memory(drain->setup.programs) >> 10);
 }

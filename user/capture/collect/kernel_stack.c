@@ -22,7 +22,7 @@ static size_t kernel_frame_limit(void)
 
 static bool is_tracers(struct kernel *kernel, uint64_t address)
 {
-    struct kernel_place place = kernel_locate(kernel, address);
+    struct kernel_location place = kernel_locate(kernel, address);
     SCOPED(object) struct object *object = place.object;
     return !object || object->kind == OBJECT_KERNEL_CODE ||
            glob_matches_any(TRACER_FUNCTIONS, place.symbol);
@@ -64,7 +64,7 @@ struct stack *kernel_stack_new(struct kernel *kernel, const struct site *site,
     bool exact = start_at_site(kernel, site, addresses, count, link, &chain),
          at_entry_point = false;
     for (size_t i = 0; i < chain.count && i < limit; i++) {
-        struct kernel_place place = kernel_locate(kernel, chain.items[i] - !exact);
+        struct kernel_location place = kernel_locate(kernel, chain.items[i] - !exact);
         uint64_t address = place.object ? place.address + !exact : chain.items[i];
         VEC_PUSH(&frames, (struct frame){place.object, address, chain.items[i], .exact = exact});
         /* What follows an entry point is the code that it interrupted. */

@@ -102,23 +102,23 @@ static bool read_copy(void *context, uint64_t address, void *bytes, size_t size)
     return true;
 }
 
-static struct code_place locate_code(void *context, uint64_t address)
+static struct code_location locate_code(void *context, uint64_t address)
 {
     const struct copy *copy = context;
     const struct stack_sources *sources = &copy->stacks->sources;
-    const struct region *region =
-        spaces_find(sources->spaces, copy->hit->pid, copy->hit->time, address);
-    if (!region)
-        return (struct code_place){CODE_NONE, NULL, address};
-    if (region->kind == REGION_GENERATED)
-        return (struct code_place){CODE_GENERATED, region->object, address};
-    uint64_t offset = address - region->start + region->offset, linked;
-    if (region->kind == REGION_UNREADABLE)
-        return (struct code_place){CODE_UNREADABLE, region->object, offset};
-    if (!segments_address_of(&region->object->segments, offset, &linked))
-        return (struct code_place){CODE_NONE, NULL, address};
-    tables_ask(sources->tables, region->file, copy->hit->time);
-    return (struct code_place){CODE_FILE, region->object, linked};
+    const struct mapping *mapping =
+        address_spaces_find(sources->spaces, copy->hit->pid, copy->hit->time, address);
+    if (!mapping)
+        return (struct code_location){CODE_NONE, NULL, address};
+    if (mapping->kind == MAPPING_GENERATED)
+        return (struct code_location){CODE_GENERATED, mapping->object, address};
+    uint64_t offset = address - mapping->start + mapping->offset, linked;
+    if (mapping->kind == MAPPING_UNREADABLE)
+        return (struct code_location){CODE_UNREADABLE, mapping->object, offset};
+    if (!segments_address_of(&mapping->object->segments, offset, &linked))
+        return (struct code_location){CODE_NONE, NULL, address};
+    unwind_tables_request(sources->tables, mapping->file, copy->hit->time);
+    return (struct code_location){CODE_FILE, mapping->object, linked};
 }
 
 /* A link-time address for a file offset. A return address may lie just past its segment. */
@@ -149,7 +149,7 @@ static enum stack_end decode_frames(struct stacks *stacks, const struct hit_head
             continue;
         }
         if (*word & FRAME_ANONYMOUS) {
-            frame.object = spaces_generated_code(stacks->sources.spaces, hit->key.pid);
+            frame.object = address_spaces_generated_code(stacks->sources.spaces, hit->key.pid);
             frame.address = frame.runtime_address = *word & FRAME_PAYLOAD;
         } else if (!place_frame(&stacks->sources, *word, &frame)) {
             return END_NO_MAPPING;
@@ -241,7 +241,8 @@ static struct stack *user_stack(struct stacks *stacks, const struct hit_head *hi
                         3 * sizeof(uint64_t));
     } else {
         const struct object *generated =
-            hit->key.pid ? spaces_generated_code(stacks->sources.spaces, hit->key.pid) : NULL;
+            hit->key.pid ? address_spaces_generated_code(stacks->sources.spaces, hit->key.pid)
+                         : NULL;
         start_key(stacks, (uint64_t)hit->key.site << 8 | hit->key.user,
                   generated ? generated->serial : 0);
         text_append(&stacks->key, words, hit->key.user_words * sizeof(*words));
@@ -280,8 +281,8 @@ static struct stack *named_addresses(struct stacks *stacks, const struct hit_hea
     stacks->frames.count = 0;
     VEC_EACH(address, &addresses) {
         struct frame frame = {.runtime_address = *address, .exact = true};
-        frame.object = spaces_find_data(stacks->sources.spaces, hit->key.pid, hit->time, *address,
-                                        &frame.address);
+        frame.object = address_spaces_find_data(stacks->sources.spaces, hit->key.pid, hit->time,
+                                                *address, &frame.address);
         VEC_PUSH(&stacks->frames, frame);
     }
     return stack_new(stacks->frames.items, stacks->frames.count, END_COMPLETE);

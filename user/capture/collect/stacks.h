@@ -10,8 +10,8 @@
 struct stack_sources {
     struct kernel *kernel;
     struct files *files;
-    struct spaces *spaces;
-    struct tables *tables;
+    struct address_spaces *spaces;
+    struct unwind_tables *tables;
     size_t max_stack;
     bool counting;
 };

@@ -23,7 +23,7 @@ struct loaded {
     uint64_t asked;
 };
 
-struct tables {
+struct unwind_tables {
     const struct programs *programs;
     pthread_t thread;
     pthread_mutex_t lock;
@@ -36,13 +36,13 @@ struct tables {
     size_t page_limit;
 };
 
-static void remove_pages(struct tables *tables, uint32_t id, uint32_t count)
+static void remove_pages(struct unwind_tables *tables, uint32_t id, uint32_t count)
 {
     for (uint32_t page = 0; page < count; page++)
         bpf_map_delete_elem(tables->programs->maps[MAP_PAGES], &(struct page_key){id, page});
 }
 
-static void unload(struct tables *tables, uint32_t id)
+static void unload(struct unwind_tables *tables, uint32_t id)
 {
     SCOPED(heap) struct loaded *loaded = map_remove(&tables->loaded, KEY(id));
     if (!loaded || !loaded->pages)
@@ -53,7 +53,7 @@ static void unload(struct tables *tables, uint32_t id)
     tables->count--;
 }
 
-static bool evict_oldest(struct tables *tables)
+static bool evict_oldest(struct unwind_tables *tables)
 {
     const struct map_entry *oldest = NULL;
     MAP_EACH(entry, &tables->loaded) {
@@ -67,7 +67,7 @@ static bool evict_oldest(struct tables *tables)
     return oldest;
 }
 
-static bool upload(struct tables *tables, const struct job *job, const struct table *table)
+static bool upload(struct unwind_tables *tables, const struct job *job, const struct table *table)
 {
     const int *maps = tables->programs->maps;
     while (tables->pages + table->count > tables->page_limit)
@@ -87,7 +87,7 @@ static bool upload(struct tables *tables, const struct job *job, const struct ta
     return false;
 }
 
-static void load(struct tables *tables, const struct job *job)
+static void load(struct unwind_tables *tables, const struct job *job)
 {
     struct loaded *loaded = map_get(&tables->loaded, KEY(job->id));
     if (!loaded) {
@@ -110,7 +110,7 @@ static void load(struct tables *tables, const struct job *job)
 
 static void *work(void *argument)
 {
-    struct tables *tables = argument;
+    struct unwind_tables *tables = argument;
     pthread_mutex_lock(&tables->lock);
     while (!tables->ending) {
         tables->working = tables->jobs.count;
@@ -133,16 +133,16 @@ static void *work(void *argument)
     return NULL;
 }
 
-struct error *tables_start(const struct programs *programs, struct tables **result)
+struct error *unwind_tables_start(const struct programs *programs, struct unwind_tables **result)
 {
-    struct tables *tables = NEW(struct tables);
+    struct unwind_tables *tables = NEW(struct unwind_tables);
     uint64_t limit;
     if (!parse_size(getenv("STACKTAP_TABLE_MEMORY") ?: "", &limit) || limit > TABLE_MEMORY_LIMIT)
         limit = TABLE_MEMORY_LIMIT;
-    *tables = (struct tables){.programs = programs,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER,
-                              .page_limit = limit / STACK_PAGE};
+    *tables = (struct unwind_tables){.programs = programs,
+                                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                                     .changed = PTHREAD_COND_INITIALIZER,
+                                     .page_limit = limit / STACK_PAGE};
     int failure = thread_start(&tables->thread, work, tables);
     if (failure) {
         free(tables);
@@ -152,7 +152,7 @@ struct error *tables_start(const struct programs *programs, struct tables **resu
     return NULL;
 }
 
-void tables_free(struct tables *tables)
+void unwind_tables_free(struct unwind_tables *tables)
 {
     if (!tables)
         return;
@@ -168,7 +168,7 @@ void tables_free(struct tables *tables)
     free(tables);
 }
 
-static void add_job(struct tables *tables, struct job job)
+static void add_job(struct unwind_tables *tables, struct job job)
 {
     pthread_mutex_lock(&tables->lock);
     VEC_PUSH(&tables->jobs, job);
@@ -176,25 +176,25 @@ static void add_job(struct tables *tables, struct job job)
     pthread_mutex_unlock(&tables->lock);
 }
 
-void tables_ask(struct tables *tables, struct file *file, uint64_t now)
+void unwind_tables_request(struct unwind_tables *tables, struct file *file, uint64_t now)
 {
-    if (!tables->programs->needs.settings.walk_in_bpf || !file->id ||
-        (file->table_asked && now < file->table_asked + ASK_PERIOD))
+    if (!tables->programs->config.settings.walk_in_bpf || !file->id ||
+        (file->table_requested && now < file->table_requested + ASK_PERIOD))
         return;
-    file->table_asked = now;
+    file->table_requested = now;
     add_job(tables, (struct job){file->id, file->identity.key, object_hold(file->object)});
 }
 
-void tables_forget(struct tables *tables, const struct file *file)
+void unwind_tables_forget(struct unwind_tables *tables, const struct file *file)
 {
-    if (!file->table_asked)
+    if (!file->table_requested)
         return;
     /* Once the file is closed, its inode's address may be another's. */
     bpf_map_delete_elem(tables->programs->maps[MAP_OBJECTS], &file->identity.key);
     add_job(tables, (struct job){.id = file->id, .key = file->identity.key});
 }
 
-void tables_wait(struct tables *tables, uint64_t nanoseconds)
+void unwind_tables_wait(struct unwind_tables *tables, uint64_t nanoseconds)
 {
     struct timespec until = clock_timespec(clock_read(CLOCK_REALTIME) + nanoseconds);
     pthread_mutex_lock(&tables->lock);
@@ -204,7 +204,7 @@ void tables_wait(struct tables *tables, uint64_t nanoseconds)
     pthread_mutex_unlock(&tables->lock);
 }
 
-void tables_usage(struct tables *tables, size_t *count, size_t *bytes)
+void unwind_tables_usage(struct unwind_tables *tables, size_t *count, size_t *bytes)
 {
     *count = tables->count;
     *bytes = tables->pages * STACK_PAGE;

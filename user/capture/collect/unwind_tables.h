@@ -7,14 +7,15 @@
 #include "capture/load/programs.h"
 #include "process/files.h"
 
-struct tables;
+struct unwind_tables;
 
-MUST_CHECK struct error *tables_start(const struct programs *programs, struct tables **tables);
-void tables_free(struct tables *tables);
+MUST_CHECK struct error *unwind_tables_start(const struct programs *programs,
+                                             struct unwind_tables **tables);
+void unwind_tables_free(struct unwind_tables *tables);
 
 /* Returns at once. Cheap enough to call for every frame. */
-void tables_ask(struct tables *tables, struct file *file, uint64_t now);
-void tables_forget(struct tables *tables, const struct file *file);
+void unwind_tables_request(struct unwind_tables *tables, struct file *file, uint64_t now);
+void unwind_tables_forget(struct unwind_tables *tables, const struct file *file);
 /* Waits until nothing is left to do, or for at most that long. */
-void tables_wait(struct tables *tables, uint64_t nanoseconds);
-void tables_usage(struct tables *tables, size_t *count, size_t *bytes);
+void unwind_tables_wait(struct unwind_tables *tables, uint64_t nanoseconds);
+void unwind_tables_usage(struct unwind_tables *tables, size_t *count, size_t *bytes);

@@ -8,7 +8,7 @@
 #include "capture/load/features.h"
 
 #define DEFAULT_BUFFER ((uint64_t)8 << 20)
-#define LARGEST_ARENA ((uint64_t)256 << 20)
+#define LARGEST_COUNT_BUFFER ((uint64_t)256 << 20)
 /* Room for the files that turn up later. */
 #define LATE_SITES 4096
 #define LATE_OPS 16384
@@ -34,7 +34,7 @@ static void decide_settings(const struct request *request, const struct targets 
         .cgroup_subsystem = targets->cgroup.subsystem,
         .max_stack = request->max_stack,
         .netns = targets->netns,
-        .arena_size = request->counting ? (uint32_t)MIN(2 * ring, LARGEST_ARENA) : 0,
+        .count_buffer_size = request->counting ? (uint32_t)MIN(2 * ring, LARGEST_COUNT_BUFFER) : 0,
         .ring_size = (uint32_t)ring,
         .max_hits = request->max_hits,
         .rate_interval =
@@ -46,7 +46,7 @@ static void decide_settings(const struct request *request, const struct targets 
 }
 
 /* A program must be loaded for each function, so this is worth it for a few only. */
-static void choose_fentry(const struct plan *plan, struct program_needs *needs)
+static void choose_fentry(const struct plan *plan, struct load_config *config)
 {
     if (plan->sites.count > FENTRY_PROGRAMS)
         return;
@@ -59,33 +59,34 @@ static void choose_fentry(const struct plan *plan, struct program_needs *needs)
         if (site->kind != SITE_KPROBE || !site->reads_arguments || !site->plain_arguments ||
             !site->unique_name || site->module || !feature_present(FEATURE_FENTRY))
             continue;
-        needs->wanted[PROGRAM_FENTRY + chosen] = true;
-        needs->fentry_functions[chosen] = site->symbol;
-        needs->settings.fentry_sites[chosen++] = index;
+        config->wanted[PROGRAM_FENTRY + chosen] = true;
+        config->fentry_functions[chosen] = site->symbol;
+        config->settings.fentry_sites[chosen++] = index;
     }
 }
 
-static struct error *add_site(const struct site *site, struct program_needs *needs)
+static struct error *add_site(const struct site *site, struct load_config *config)
 {
-    needs->ops += (uint32_t)site->ops.count;
+    config->ops += (uint32_t)site->ops.count;
     VEC_EACH(op, &site->ops)
-        needs->settings.has_flows |= op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET;
+        config->settings.has_tuples |= op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET;
     if (site->entry.flags & SITE_SILENT)
-        needs->settings.saved_size =
-            MAX(needs->settings.saved_size, MAX(site->entry.scratch_size, 8));
+        config->settings.saved_size =
+            MAX(config->settings.saved_size, MAX(site->entry.scratch_size, 8));
     switch (site->kind) {
     case SITE_UPROBE:
     case SITE_URETPROBE:
-        needs->wanted[PROGRAM_SLEEPABLE_UPROBE] |= site->reads_user_memory;
+        config->wanted[PROGRAM_SLEEPABLE_UPROBE] |= site->reads_user_memory;
         return NULL;
     case SITE_KPROBE:
     case SITE_KRETPROBE:
-        needs->wanted[PROGRAM_KPROBE] = true;
-        needs->wanted[PROGRAM_KPROBE_MULTI] |= site->kind == SITE_KPROBE && site->reads_arguments &&
-                                               feature_present(FEATURE_KPROBE_MULTI);
+        config->wanted[PROGRAM_KPROBE] = true;
+        config->wanted[PROGRAM_KPROBE_MULTI] |= site->kind == SITE_KPROBE &&
+                                                site->reads_arguments &&
+                                                feature_present(FEATURE_KPROBE_MULTI);
         return error_context(feature_require(FEATURE_KPROBES), "%s", site->label);
     case SITE_TRACEPOINT:
-        needs->wanted[PROGRAM_TRACEPOINT] = true;
+        config->wanted[PROGRAM_TRACEPOINT] = true;
         return NULL;
     case SITE_WATCH:
         TRY(feature_require(FEATURE_WATCHPOINTS));
@@ -93,35 +94,35 @@ static struct error *add_site(const struct site *site, struct program_needs *nee
     case SITE_PROFILE:
         break;
     }
-    needs->wanted[PROGRAM_PERF_EVENT] = true;
+    config->wanted[PROGRAM_PERF_EVENT] = true;
     return NULL;
 }
 
-struct error *needs_decide(const struct request *request, const struct targets *targets,
-                           const struct plan *plan, struct program_needs *needs)
+struct error *load_config_decide(const struct request *request, const struct targets *targets,
+                                 const struct plan *plan, struct load_config *config)
 {
     /* One more probe and its sites are the budget's, to measure traps. */
-    *needs = (struct program_needs){.sites = (uint32_t)plan->sites.count + TRAP_KINDS,
-                                    .probes = (uint32_t)plan->names.count + 1};
-    struct settings *settings = &needs->settings;
+    *config = (struct load_config){.sites = (uint32_t)plan->sites.count + TRAP_KINDS,
+                                   .probes = (uint32_t)plan->names.count + 1};
+    struct settings *settings = &config->settings;
     decide_settings(request, targets, settings);
     settings->filter_length = (uint32_t)plan->filter.count;
     VEC_EACH(site, &plan->sites)
-        TRY(add_site(*site, needs));
-    choose_fentry(plan, needs);
-    settings->has_ops = needs->ops || plan->may_need_ops;
-    needs->wanted[PROGRAM_FORK] = settings->by_process;
-    needs->wanted[PROGRAM_EXEC] = !targets->pids.count;
+        TRY(add_site(*site, config));
+    choose_fentry(plan, config);
+    settings->has_ops = config->ops || plan->may_need_ops;
+    config->wanted[PROGRAM_FORK] = settings->by_process;
+    config->wanted[PROGRAM_EXEC] = !targets->pids.count;
     if (!plan->has_user_probes)
         return NULL;
     TRY(feature_require(FEATURE_UPROBES));
-    needs->sites += MAX(LATE_SITES, request->max_sites);
-    needs->ops += LATE_OPS;
+    config->sites += MAX(LATE_SITES, request->max_sites);
+    config->ops += LATE_OPS;
     if (plan->may_need_ops && targets->by_cgroup) {
-        needs->wanted[PROGRAM_SLEEPABLE_UPROBE] = true;
+        config->wanted[PROGRAM_SLEEPABLE_UPROBE] = true;
         settings->saved_size = MAX(settings->saved_size, LATE_SAVED_SIZE);
     }
-    needs->wanted[PROGRAM_UPROBE] = !needs->wanted[PROGRAM_SLEEPABLE_UPROBE];
-    needs->uprobe_multi = !request->command && feature_present(FEATURE_UPROBE_MULTI);
+    config->wanted[PROGRAM_UPROBE] = !config->wanted[PROGRAM_SLEEPABLE_UPROBE];
+    config->uprobe_multi = !request->command && feature_present(FEATURE_UPROBE_MULTI);
     return NULL;
 }

@@ -199,7 +199,7 @@ static int try_watchpoints(void)
 static const struct trial {
     const char *name, *what;
     int (*run)(void);
-    const char *mend;
+    const char *fix;
 } trials[FEATURE_COUNT] = {
     [FEATURE_LOOPS] = {"loops", "BPF callbacks", try_loops,
                        "they need Linux 5.17 and sysctl net.core.bpf_jit_enable=1"},
@@ -274,7 +274,7 @@ struct error *feature_require(enum feature feature)
         return error_hint(error_new("%s are turned off", trial->what),
                           "take -%s out of STACKTAP_FEATURES", trial->name);
     if (failure != EPERM && failure != EACCES)
-        return error_hint(error_new("this kernel has no %s", trial->what), "%s", trial->mend);
+        return error_hint(error_new("this kernel has no %s", trial->what), "%s", trial->fix);
     return error_hint(error_new("%s are not permitted", trial->what), "%s",
                       has_capability(CAP_SYS_ADMIN) && !geteuid()
                           ? "a security policy of this host forbids them"

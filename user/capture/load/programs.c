@@ -43,7 +43,7 @@ static const char *const program_names[PROGRAMS] = {
 static const char *const map_names[MAPS] = {
     "sites",   "ops",       "counters",       "grouped_sites", "calls",
     "filter",  "processes", "busy_processes", "cgroups",       "netns_owners",
-    "objects", "pages",     "arena",          "identity",      "ring"};
+    "objects", "pages",     "count_buffer",   "identity",      "ring"};
 
 static struct text load_log;
 
@@ -106,26 +106,26 @@ static void resize(struct bpf_object *object, const char *name, uint64_t entries
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, name), (uint32_t)MAX(entries, 1));
 }
 
-static void size_maps(struct bpf_object *object, const struct program_needs *needs)
+static void size_maps(struct bpf_object *object, const struct load_config *config)
 {
-    const struct settings *settings = &needs->settings;
+    const struct settings *settings = &config->settings;
     resize(object, "scratches", settings->scratch_slots);
-    resize(object, "sites", needs->sites);
-    resize(object, "ops", needs->ops);
-    resize(object, "counters", needs->probes);
-    resize(object, "grouped_sites", needs->sites);
+    resize(object, "sites", config->sites);
+    resize(object, "ops", config->ops);
+    resize(object, "counters", config->probes);
+    resize(object, "grouped_sites", config->sites);
     resize(object, "calls", settings->saved_size ? MAX_CALLS : 0);
     resize(object, "processes", settings->follow_forks ? MAX_PROCESSES : MAX_PROCESSES / 16);
     resize(object, "busy_processes",
            settings->timing ? MAX_BUSY_PROCESSES + 128 * settings->cpus : 0);
     resize(object, "objects", settings->walk_in_bpf ? MAX_TABLES : 0);
     resize(object, "pages", settings->walk_in_bpf ? TABLE_MEMORY_LIMIT / STACK_PAGE : 0);
-    resize(object, "tally_index", settings->counting ? 1 << TALLY_INDEX_BITS : 0);
+    resize(object, "count_index", settings->counting ? 1 << COUNT_INDEX_BITS : 0);
     resize(object, "ring", settings->ring_size);
     bpf_map__set_value_size(bpf_object__find_map_by_name(object, "calls"),
                             MAX(settings->saved_size, 8));
-    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "arena"),
-                            settings->arena_size + ARENA_SLACK);
+    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "count_buffer"),
+                            settings->count_buffer_size + COUNT_BUFFER_SLACK);
 }
 
 static struct bpf_map *section_map(const struct bpf_object *object, const char *section)
@@ -135,21 +135,22 @@ static struct bpf_map *section_map(const struct bpf_object *object, const char *
     return map;
 }
 
-static int configure(struct bpf_object *object, const struct program_needs *needs)
+static int configure(struct bpf_object *object, const struct load_config *config)
 {
-    size_maps(object, needs);
+    size_maps(object, config);
     for (int i = 0; i < PROGRAMS; i++) {
         struct bpf_program *program = bpf_object__find_program_by_name(object, program_names[i]);
-        bpf_program__set_autoload(program, needs->wanted[i]);
-        if (i <= PROGRAM_SLEEPABLE_UPROBE && needs->uprobe_multi)
+        bpf_program__set_autoload(program, config->wanted[i]);
+        if (i <= PROGRAM_SLEEPABLE_UPROBE && config->uprobe_multi)
             bpf_program__set_expected_attach_type(program,
                                                   (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
-        if (i >= PROGRAM_FENTRY && needs->wanted[i] &&
-            bpf_program__set_attach_target(program, 0, needs->fentry_functions[i - PROGRAM_FENTRY]))
+        if (i >= PROGRAM_FENTRY && config->wanted[i] &&
+            bpf_program__set_attach_target(program, 0,
+                                           config->fentry_functions[i - PROGRAM_FENTRY]))
             return -ENOENT;
     }
-    return bpf_map__set_initial_value(section_map(object, ".rodata"), &needs->settings,
-                                      sizeof(needs->settings));
+    return bpf_map__set_initial_value(section_map(object, ".rodata"), &config->settings,
+                                      sizeof(config->settings));
 }
 
 static struct error *explain_refusal(int code)
@@ -173,7 +174,7 @@ static struct error *load(struct programs *programs)
     struct bpf_object *object =
         bpf_object__open_mem(start, (uintptr_t)end - (uintptr_t)start, &options);
     int failure =
-        object ? -(configure(object, &programs->needs) ?: bpf_object__load(object)) : errno;
+        object ? -(configure(object, &programs->config) ?: bpf_object__load(object)) : errno;
     if (failure) {
         bpf_object__close(object);
         return explain_refusal(failure);
@@ -221,8 +222,8 @@ static struct error *find_own_pid(struct settings *settings)
     if (settings->pid_namespace == INITIAL_PID_NAMESPACE)
         return NULL;
     struct programs scout = {
-        .needs = {.settings = {.scratch_slots = 1, .ring_size = (uint32_t)getpagesize()},
-                  .wanted[PROGRAM_IDENTIFY] = true}};
+        .config = {.settings = {.scratch_slots = 1, .ring_size = (uint32_t)getpagesize()},
+                   .wanted[PROGRAM_IDENTIFY] = true}};
     struct identity own = {0};
     struct error *error = load(&scout);
     if (!error && !run_identify(&scout, NULL, &own))
@@ -235,34 +236,34 @@ static struct error *find_own_pid(struct settings *settings)
 }
 
 /* Gives up what is only a gain, if any is left. */
-static bool ask_for_less(struct program_needs *needs)
+static bool ask_for_less(struct load_config *config)
 {
-    if (needs->wanted[PROGRAM_FENTRY]) {
-        memset(&needs->wanted[PROGRAM_FENTRY], 0, FENTRY_PROGRAMS * sizeof(bool));
+    if (config->wanted[PROGRAM_FENTRY]) {
+        memset(&config->wanted[PROGRAM_FENTRY], 0, FENTRY_PROGRAMS * sizeof(bool));
         return true;
     }
-    if (!needs->wanted[PROGRAM_SLEEPABLE_UPROBE])
+    if (!config->wanted[PROGRAM_SLEEPABLE_UPROBE])
         return false;
-    needs->wanted[PROGRAM_SLEEPABLE_UPROBE] = false;
-    needs->wanted[PROGRAM_UPROBE] = true;
+    config->wanted[PROGRAM_SLEEPABLE_UPROBE] = false;
+    config->wanted[PROGRAM_UPROBE] = true;
     return true;
 }
 
-struct error *programs_load(const struct program_needs *needs, struct programs **result)
+struct error *programs_load(const struct load_config *config, struct programs **result)
 {
     struct programs *programs = *result = NEW(struct programs);
-    programs->needs = *needs;
-    programs->needs.wanted[PROGRAM_IDENTIFY] = true;
-    struct settings *settings = &programs->needs.settings;
+    programs->config = *config;
+    programs->config.wanted[PROGRAM_IDENTIFY] = true;
+    struct settings *settings = &programs->config.settings;
     settings->cpus = (uint32_t)libbpf_num_possible_cpus();
     settings->scratch_slots = settings->cpus + SPARE_SCRATCHES + MIN(settings->cpus, 64);
     settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
     TRY(find_own_pid(settings));
-    if (needs->wanted[PROGRAM_KPROBE] || needs->wanted[PROGRAM_TRACEPOINT] ||
-        needs->wanted[PROGRAM_PERF_EVENT])
+    if (config->wanted[PROGRAM_KPROBE] || config->wanted[PROGRAM_TRACEPOINT] ||
+        config->wanted[PROGRAM_PERF_EVENT])
         find_preempt_count(settings);
     struct error *error = load(programs);
-    while (error && !programs->object && ask_for_less(&programs->needs)) {
+    while (error && !programs->object && ask_for_less(&programs->config)) {
         error_free(error);
         error = load(programs);
     }
@@ -299,7 +300,7 @@ void programs_identify(const struct programs *programs, int fd, struct identity 
 void programs_add_counters(const struct programs *programs, uint32_t probe,
                            struct probe_counters *sum)
 {
-    uint32_t cpus = programs->needs.settings.cpus;
+    uint32_t cpus = programs->config.settings.cpus;
     SCOPED(heap) struct probe_counters *each = xcalloc(cpus, sizeof(*each));
     bpf_map_lookup_elem(programs->maps[MAP_COUNTERS], &probe, each);
     for (uint32_t cpu = 0; cpu < cpus; cpu++) {

@@ -33,13 +33,13 @@ enum bpf_table {
     MAP_NETNS_OWNERS,
     MAP_OBJECTS,
     MAP_PAGES,
-    MAP_ARENA,
+    MAP_COUNT_BUFFER,
     MAP_IDENTITY,
     MAP_RING,
     MAPS
 };
 
-struct program_needs {
+struct load_config {
     /* What depends on the machine is filled in by the loader. */
     struct settings settings;
     bool wanted[PROGRAMS];
@@ -50,7 +50,7 @@ struct program_needs {
 
 struct programs {
     struct bpf_object *object;
-    struct program_needs needs;
+    struct load_config config;
     int fds[PROGRAMS]; /* -1 for those not loaded */
     int maps[MAPS];
     volatile struct control *control;
@@ -60,7 +60,7 @@ struct programs {
 #define TABLE_MEMORY_LIMIT ((size_t)128 << 20)
 
 /* Does without fentry and sleepable programs if the kernel refuses them. */
-MUST_CHECK struct error *programs_load(const struct program_needs *needs,
+MUST_CHECK struct error *programs_load(const struct load_config *config,
                                        struct programs **programs);
 void programs_free(struct programs *programs);
 

@@ -6,7 +6,7 @@
 void site_table_init(struct site_table *table, const struct programs *programs)
 {
     *table = (struct site_table){.programs = programs,
-                                 .sites = xcalloc(programs->needs.sites, sizeof(void *))};
+                                 .sites = xcalloc(programs->config.sites, sizeof(void *))};
 }
 
 void site_table_guard(struct site_table *table)
@@ -39,7 +39,7 @@ struct error *site_table_add(struct site_table *table, const struct site *site)
     if (site->kind == SITE_PROFILE)
         entry.flags |= SITE_TIMER;
     if ((entry.flags & SITE_SILENT) &&
-        entry.scratch_size > table->programs->needs.settings.saved_size)
+        entry.scratch_size > table->programs->config.settings.saved_size)
         return error_new("%s has more values than there is room for until it returns",
                          site->description);
     if ((site->ops.count && !place_ops(table, site, &entry.first_op)) ||

@@ -238,7 +238,7 @@ struct plan_options targets_plan_options(struct targets *targets, const struct r
         .default_object = request->default_object,
         .net_filter = request->net,
         .by_netns = request->netns,
-        .wants_flows = targets->by_cgroup,
+        .wants_tuples = targets->by_cgroup,
         .counting = request->counting,
         .open_ended = targets->by_cgroup,
         .whole_host = !targets->pids.count && !targets->program,

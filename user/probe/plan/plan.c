@@ -86,8 +86,8 @@ static struct error *add_probe(struct plan *plan, unsigned index)
 {
     struct plan_state *state = plan->state;
     const struct probe *probe = state->probes.items[index];
-    bool has_flows = probe->kind == PLACE_KERNEL || probe->kind == PLACE_TRACEPOINT;
-    if (!has_flows && (state->options.net_filter || state->options.by_netns))
+    bool has_tuples = probe->kind == PLACE_KERNEL || probe->kind == PLACE_TRACEPOINT;
+    if (!has_tuples && (state->options.net_filter || state->options.by_netns))
         return error_hint(error_usage("%s cannot apply to %s, which has no socket or packet",
                                       state->options.net_filter ? "--net" : "--netns",
                                       probe->place),

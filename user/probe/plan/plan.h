@@ -68,10 +68,10 @@ struct plan_options {
     const char *default_object; /* -x */
     const char *net_filter;     /* --net */
     bool by_netns;
-    bool wants_flows; /* kernel sites store their socket or packet even without a filter */
-    bool counting;    /* values become part of a key: $duration is put in buckets */
-    bool open_ended;  /* more processes may come, so an object that is not found yet is no error */
-    bool whole_host;  /* the targets are not all that will be traced */
+    bool wants_tuples; /* kernel sites store their socket or packet even without a filter */
+    bool counting;     /* values become part of a key: $duration is put in buckets */
+    bool open_ended;   /* more processes may come, so an object that is not found yet is no error */
+    bool whole_host;   /* the targets are not all that will be traced */
     unsigned max_sites;
     struct kernel *kernel;
     const struct plan_target *targets;
@@ -96,14 +96,14 @@ struct plan {
 /* Checks the syntax alone, which needs no privilege and no file. */
 MUST_CHECK struct error *plan_check_syntax(const struct strings *probes,
                                            const char *default_object);
-/* For the main thread, since it uses the images that are kept with objects. */
+/* For the main thread, since it uses the symbolizers that are kept with objects. */
 MUST_CHECK struct error *plan_make(const struct strings *probes, const struct plan_options *options,
                                    struct plan **plan);
 void plan_free(struct plan *plan);
 DEFINE_GUARD(plan, struct plan *, plan_free)
 
 /* Appends the sites that the probes have in an object that turned up later, if it is one that they
- * name and has not been seen. Uses an image of its own, and reports trouble as notices. */
+ * name and has not been seen. Uses a symbolizer of its own, and reports trouble as notices. */
 void plan_extend(struct plan *plan, struct object *object);
 /* Whether some probe names an object of this path. Cheap, and safe on any thread. */
 bool plan_wants(const struct plan *plan, const char *path);
