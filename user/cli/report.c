@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/file_identity.h"
 #include "base/glob.h"
 #include "base/interrupt.h"
 #include "base/notice.h"
@@ -28,14 +29,6 @@ static void on_interrupt(int signal_number)
 static void outlast_the_writer(void)
 {
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
-}
-
-static bool is_the_output(const struct options *options, const struct stat *input)
-{
-    struct stat output;
-    return S_ISREG(input->st_mode) && !outfile_is_stdout(options->output) &&
-           !stat(options->output, &output) && output.st_dev == input->st_dev &&
-           output.st_ino == input->st_ino;
 }
 
 static struct error *explain_open_failure(int code, const char *path)
@@ -62,7 +55,8 @@ static struct error *add_input(struct reader *reader, const struct options *opti
         return explain_open_failure(errno, name);
     if (isatty(fd))
         return error_usage("%s is a terminal, not a recording", name);
-    if (is_the_output(options, &status))
+    if (S_ISREG(status.st_mode) && !outfile_is_stdout(options->output) &&
+        file_is_same(file_identity_of(fd), file_identity_at(options->output)))
         return error_usage("-o would overwrite the recording %s", name);
     if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
         outlast_the_writer();

@@ -4,7 +4,6 @@
  */
 #include "container/cgroup.h"
 
-#include <bpf/btf.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -16,6 +15,7 @@
 
 #include "base/file.h"
 #include "base/parse.h"
+#include "kernel/btf.h"
 
 #define UNIFIED (-1)
 #define NO_CONTROLLER (-2)
@@ -62,18 +62,17 @@ static const char *controller_among(const char *options)
 }
 
 /* The order of /proc/cgroups will not do: newer kernels leave some controllers out of it. */
-static int subsystem_index(struct btf **btf, const char *controller)
+static int subsystem_index(const char *controller)
 {
-    if (!*btf)
-        *btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
-    int id = *btf ? btf__find_by_name_kind(*btf, "cgroup_subsys_id", BTF_KIND_ENUM) : -1;
+    const struct btf *btf = kernel_btf();
+    int id = btf ? btf__find_by_name_kind(btf, "cgroup_subsys_id", BTF_KIND_ENUM) : -1;
     if (id < 0)
         return NO_CONTROLLER;
     SCOPED(heap)
     char *wanted = xformat("%s_cgrp_id", strcmp(controller, "blkio") != 0 ? controller : "io");
-    const struct btf_type *type = btf__type_by_id(*btf, (uint32_t)id);
+    const struct btf_type *type = btf__type_by_id(btf, (uint32_t)id);
     for (int i = 0; i < btf_vlen(type); i++)
-        if (!strcmp(btf__name_by_offset(*btf, btf_enum(type)[i].name_off), wanted))
+        if (!strcmp(btf__name_by_offset(btf, btf_enum(type)[i].name_off), wanted))
             return btf_enum(type)[i].val;
     return NO_CONTROLLER;
 }
@@ -217,7 +216,7 @@ static struct hierarchy *hierarchy_on(dev_t device)
 }
 
 /* A line of mountinfo: ID PARENT MAJOR:MINOR ROOT POINT ... - TYPE SOURCE OPTIONS */
-static void add_mount(char *line, const char *prefix, struct btf **btf)
+static void add_mount(char *line, const char *prefix)
 {
     const char *kind = strstr(line, " - cgroup");
     if (!kind)
@@ -240,7 +239,7 @@ static void add_mount(char *line, const char *prefix, struct btf **btf)
 
     struct hierarchy *known = hierarchy_on(status.st_dev);
     if (!known) {
-        int subsystem = unified ? UNIFIED : subsystem_index(btf, controller);
+        int subsystem = unified ? UNIFIED : subsystem_index(controller);
         if (subsystem == NO_CONTROLLER)
             return;
         VEC_PUSH(&hierarchies, (struct hierarchy){.subsystem = subsystem,
@@ -256,19 +255,17 @@ static void add_mount(char *line, const char *prefix, struct btf **btf)
     known->mount_root = xstrdup(fields[3]);
 }
 
-static void add_mounts(const char *process, const char *prefix, struct btf **btf)
+static void add_mounts(const char *process, const char *prefix)
 {
     SCOPED(heap) char *lines = file_contents("/proc/%s/mountinfo", process);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
-        add_mount(line, prefix, btf);
+        add_mount(line, prefix);
 }
 
 static void read_mounts(void)
 {
-    struct btf *btf = NULL;
-    add_mounts("self", "", &btf);
-    add_mounts("1", "/proc/1/root", &btf);
-    btf__free(btf);
+    add_mounts("self", "");
+    add_mounts("1", "/proc/1/root");
     VEC_EACH(hierarchy, &hierarchies)
         hierarchy->namespace_root = find_namespace_root(hierarchy);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/file_identity.h"
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/parse.h"
@@ -174,10 +175,6 @@ bool runtimes_describe(const char *id, uint32_t user, struct metadata *metadata)
 
 /* ---- Containers with ids of their users' choosing ---- */
 
-struct file_version {
-    uint64_t device, inode, size, seconds, nanoseconds;
-};
-
 struct remembered {
     struct metadata metadata;
     uint32_t user;
@@ -185,7 +182,7 @@ struct remembered {
 };
 
 static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map memory; /* struct file_version to struct remembered */
+static struct map memory; /* struct file_identity to struct remembered */
 
 struct listing {
     int root;
@@ -197,12 +194,9 @@ static struct metadata read_remembered(const struct listing *listing, enum metad
                                        const char *path)
 {
     SCOPED(fd) int fd = file_locate(listing->root, path);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status))
+    struct file_identity version = file_identity_of(fd);
+    if (!version.inode)
         return (struct metadata){0};
-    struct file_version version = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                                   (uint64_t)status.st_ctim.tv_sec,
-                                   (uint64_t)status.st_ctim.tv_nsec};
     struct remembered *known = map_get(&memory, KEY(version));
     if (!known) {
         known = map_entry(&memory, KEY(version))->value = NEW(struct remembered);

@@ -15,6 +15,7 @@
 #include "base/interrupt.h"
 #include "base/notice.h"
 #include "base/parse.h"
+#include "base/thread.h"
 
 #define DEFAULT_PATIENCE_SECONDS 10
 #define REMEMBER_SECONDS 600
@@ -209,10 +210,10 @@ static struct error *fetch(const struct build_id *id, const char *name, char **p
     struct download *download = NEW(struct download);
     *download = (struct download){.id = *id, .holders = 2};
     pthread_t thread;
-    int failure = thread_start(&thread, run_download, download);
+    struct error *failure = thread_start(&thread, THREAD_HELPER, run_download, download);
     if (failure) {
         free(download);
-        return error_errno(failure, "cannot start a thread");
+        return failure;
     }
     enum outcome outcome = wait_for(thread, download, name);
     int result = outcome == FINISHED ? download->result : -ETIME;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/file_identity.h"
 #include "base/glob.h"
 #include "base/suggest.h"
 #include "object/elf_tables.h"
@@ -166,12 +167,11 @@ static char *find_program(int root, const char *name)
 /* Takes the object, which may be NULL. */
 static void add_once(struct objects *objects, struct object *object)
 {
-    struct stat added, known;
     if (!object)
         return;
+    struct file_identity added = file_identity_of(object->fd);
     VEC_EACH(other, objects) {
-        if (!fstat(object->fd, &added) && !fstat((*other)->fd, &known) &&
-            added.st_dev == known.st_dev && added.st_ino == known.st_ino) {
+        if (file_is_same(added, file_identity_of((*other)->fd))) {
             object_release(object);
             return;
         }

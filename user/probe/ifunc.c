@@ -1,8 +1,8 @@
 /* The symbol of an indirect function is a resolver, which the loader calls once to pick the code
  * that suits the processor. A target's code is never run here. */
 #include <link.h>
-#include <sys/stat.h>
 
+#include "base/file_identity.h"
 #include "base/text.h"
 #include "probe/code.h"
 #include "probe/points.h"
@@ -10,7 +10,7 @@
 #define MAX_IMPLEMENTATIONS 64
 
 struct own_copy {
-    struct stat wanted;
+    struct file_identity wanted;
     uintptr_t base;
 };
 
@@ -18,9 +18,8 @@ static int visit_loaded(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size;
     struct own_copy *copy = context;
-    struct stat status;
-    if (*loaded->dlpi_name != '/' || stat(loaded->dlpi_name, &status) ||
-        status.st_dev != copy->wanted.st_dev || status.st_ino != copy->wanted.st_ino)
+    if (*loaded->dlpi_name != '/' ||
+        !file_is_same(file_identity_at(loaded->dlpi_name), copy->wanted))
         return 0;
     copy->base = loaded->dlpi_addr;
     return 1;
@@ -55,8 +54,8 @@ static void add_candidates(struct binary *binary, uint64_t resolver, bool follow
 void ifunc_implementations(struct binary *binary, const struct symbol *resolver,
                            struct numbers *addresses)
 {
-    struct own_copy copy = {0};
-    if (!fstat(binary->object->fd, &copy.wanted) && dl_iterate_phdr(visit_loaded, &copy)) {
+    struct own_copy copy = {.wanted = file_identity_of(binary->object->fd)};
+    if (dl_iterate_phdr(visit_loaded, &copy)) {
         /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         uint64_t chosen = binary->arch->call_resolver((void *)(copy.base + resolver->address));
         /* Some lead to the vDSO, which takes no probe. */

@@ -1,12 +1,12 @@
 /* Which objects a probe names, and what to say when its place is in none of them. */
-#include <bpf/libbpf.h>
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/file_identity.h"
 #include "base/glob.h"
 #include "base/notice.h"
 #include "base/suggest.h"
+#include "kernel/btf.h"
 #include "object/elf_tables.h"
 #include "object/loader.h"
 #include "probe/planner.h"
@@ -24,32 +24,14 @@ struct binary *planner_binary(struct plan_state *state, struct object *object)
     return *VEC_LAST(&state->binaries);
 }
 
-static struct btf *read_btf(const char *name, struct btf *base)
-{
-    SCOPED(heap) char *path = xformat("/sys/kernel/btf/%s", name);
-    libbpf_print_fn_t printer = libbpf_set_print(NULL);
-    struct btf *btf = btf__parse_raw_split(path, base);
-    libbpf_set_print(printer);
-    return btf;
-}
-
 const struct btf *planner_btf(struct plan_state *state, const char *module)
 {
-    if (!state->btf)
-        state->btf = read_btf("vmlinux", NULL);
-    if (!module || !state->btf)
-        return state->btf;
+    if (!module)
+        return kernel_btf();
     struct map_entry *entry = map_entry(&state->module_btf, STRING_KEY(module));
     if (!entry->value)
-        entry->value = read_btf(module, state->btf);
+        entry->value = kernel_module_btf(module);
     return entry->value;
-}
-
-static bool same_file(const struct object *one, const struct object *other)
-{
-    struct stat first, second;
-    return one == other || (!fstat(one->fd, &first) && !fstat(other->fd, &second) &&
-                            first.st_dev == second.st_dev && first.st_ino == second.st_ino);
 }
 
 /* Takes the object. */
@@ -62,7 +44,9 @@ static struct error *add_user_binary(struct plan_state *state, struct object *fo
         options->canonical ? options->canonical(options->context, found) : found;
     struct binary *binary = NULL;
     VEC_EACH(known, &state->binaries)
-        if (options->canonical ? (*known)->object == object : same_file((*known)->object, object))
+        if (options->canonical ? (*known)->object == object
+                               : file_is_same(file_identity_of((*known)->object->fd),
+                                              file_identity_of(object->fd)))
             binary = *known;
     binary = binary ?: planner_binary(state, object);
     if (binary->arch != arch_host())
@@ -174,7 +158,8 @@ static struct error *explain_other_library(const struct plan_state *state, struc
             VEC_PUSH(&others, object_hold(*object));
     loader_add_needed(binary->object->root, &others);
     VEC_EACH(other, &others) {
-        if (same_file(*other, binary->object) || !exports(*other, function))
+        if (file_is_same(file_identity_of((*other)->fd), file_identity_of(binary->object->fd)) ||
+            !exports(*other, function))
             continue;
         const char *base = path_base((*other)->path);
         return error_hint(error_new("%s does not define %s; %s does", binary->name, function, base),

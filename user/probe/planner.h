@@ -19,7 +19,6 @@ struct plan_state {
     VEC(struct binary *) binaries;
     struct objects modules;
     bool modules_listed;
-    struct btf *btf;
     struct map module_btf;
     struct types *types;
     struct map seen;          /* probe and object */

@@ -46,13 +46,10 @@ void files_free(struct files *files)
 static struct file *add(struct files *files, struct object *object, const struct identity *identity)
 {
     struct file *file = NEW(struct file);
-    struct stat status = {0};
-    fstat(object->fd, &status);
     *file = (struct file){.object = object_hold(object),
                           .identity = *identity,
                           .last_used = clock_now(),
-                          .size = status.st_size,
-                          .modified = status.st_mtim};
+                          .when_opened = file_identity_of(object->fd)};
     map_entry(&files->by_key, KEY(identity->key))->value = file;
     if (files->last_id < MAX_OBJECT_ID) {
         file->id = ++files->last_id;
@@ -104,8 +101,7 @@ static bool is_the_mapped_file(int fd, const struct identity *identity,
     } else if ((uint32_t)status.st_ino != (uint32_t)mapped->inode) {
         return false;
     }
-    uint64_t modified = (uint64_t)status.st_mtim.tv_sec * SECOND +
-                        (uint64_t)status.st_mtim.tv_nsec - clock_unix_offset();
+    uint64_t modified = clock_nanoseconds(status.st_mtim) - clock_unix_offset();
     bool rewritten = mapped->time && modified > mapped->time && modified <= clock_now();
     return !rewritten || !status.st_nlink;
 }
@@ -129,14 +125,6 @@ static struct file *accept_file(struct files *files, int opened, const struct ma
                                                               : NULL;
 }
 
-static bool is_unchanged(const struct file *file)
-{
-    struct stat status;
-    return !fstat(file->object->fd, &status) && status.st_size == file->size &&
-           status.st_mtim.tv_sec == file->modified.tv_sec &&
-           status.st_mtim.tv_nsec == file->modified.tv_nsec;
-}
-
 struct file *files_open_mapped(struct files *files, const struct mapped_file *mapped, int root)
 {
     SCOPED(text) struct text key = {0};
@@ -144,7 +132,7 @@ struct file *files_open_mapped(struct files *files, const struct mapped_file *ma
                 3 * sizeof(uint64_t));
     text_add(&key, mapped->path);
     struct file *file = map_get(&files->by_report, key.data, key.length);
-    if (!file || !is_unchanged(file)) {
+    if (!file || !file_is_unchanged(file->when_opened, file_identity_of(file->object->fd))) {
         file = accept_file(files, open_through_process(mapped), mapped, root)
                    ?: accept_file(files, file_open(root, mapped->path), mapped, root);
         if (!file)

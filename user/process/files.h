@@ -4,6 +4,7 @@
 #pragma once
 
 #include "abi.h"
+#include "base/file_identity.h"
 #include "object/object.h"
 
 struct file {
@@ -12,8 +13,7 @@ struct file {
     uint32_t id; /* what BPF calls it; never used again for another file; 0 if none was left */
     uint64_t last_used;
     uint64_t table_requested; /* when its unwind table was last asked for */
-    int64_t size;
-    struct timespec modified;
+    struct file_identity when_opened;
 };
 
 struct files_hooks {

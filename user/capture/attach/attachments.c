@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/interrupt.h"
 #include "base/notice.h"
+#include "base/thread.h"
 #include "capture/attach/group.h"
 #include "capture/load/selection.h"
 
@@ -57,7 +57,7 @@ static void detach(struct attachments *attachments, const uint32_t *probe)
     pthread_t threads[CLOSING_THREADS];
     size_t started = 0;
     while (started + 1 < MIN(closing.fds.count, CLOSING_THREADS) &&
-           !thread_start(&threads[started], close_some, &closing))
+           succeeded(thread_start(&threads[started], THREAD_HELPER, close_some, &closing)))
         started++;
     close_some(&closing);
     while (started)

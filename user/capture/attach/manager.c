@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/interrupt.h"
 #include "base/notice.h"
+#include "base/thread.h"
 
 #define MANAGER_NICENESS (-10)
 #define CLEAR_PERIOD SECOND
@@ -136,10 +136,10 @@ static void *keep(void *argument)
 struct error *attach_manager_start(struct attach_manager *manager)
 {
     manager->started = true;
-    int failure = thread_start(&manager->thread, keep, manager);
+    struct error *failure = thread_start(&manager->thread, THREAD_ATTACH, keep, manager);
     if (failure)
         manager->started = false;
-    return failure ? error_errno(failure, "cannot start a thread") : NULL;
+    return failure;
 }
 
 void attach_manager_stop(struct attach_manager *manager)

@@ -12,8 +12,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/interrupt.h"
 #include "base/notice.h"
+#include "base/thread.h"
 #include "capture/collect/cgroups.h"
 #include "capture/collect/count_reader.h"
 #include "capture/collect/ring.h"
@@ -384,9 +384,9 @@ struct error *drain_start(struct drain *drain)
 {
     drain->drained_until = clock_now();
     drain->setup.programs->control->running = true;
-    int failure = thread_start(&drain->thread, run, drain);
+    struct error *failure = thread_start(&drain->thread, THREAD_DRAIN, run, drain);
     drain->started = !failure;
-    return failure ? error_errno(failure, "cannot start a thread") : NULL;
+    return failure;
 }
 
 void drain_request_stop(struct drain *drain)

@@ -3,10 +3,10 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "base/interrupt.h"
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/parse.h"
+#include "base/thread.h"
 #include "unwind/table.h"
 
 #define ASK_PERIOD SECOND
@@ -143,10 +143,10 @@ struct error *unwind_tables_start(const struct programs *programs, struct unwind
                                      .lock = PTHREAD_MUTEX_INITIALIZER,
                                      .changed = PTHREAD_COND_INITIALIZER,
                                      .page_limit = limit / STACK_PAGE};
-    int failure = thread_start(&tables->thread, work, tables);
+    struct error *failure = thread_start(&tables->thread, THREAD_TABLES, work, tables);
     if (failure) {
         free(tables);
-        return error_errno(failure, "cannot start a thread");
+        return failure;
     }
     *result = tables;
     return NULL;

@@ -1,7 +1,6 @@
 #include "capture/load/features.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -14,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "kernel/btf.h"
 #include "kernel/tracefs.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
 
 #define SET(to, value)                                                       \
@@ -40,8 +39,6 @@ static const struct bpf_insn empty_program[] = {RETURN_ZERO};
     bpf_prog_load(                                                   \
         type, "stacktap_trial", "GPL", program, ARRAY_SIZE(program), \
         &(struct bpf_prog_load_opts){.sz = sizeof(struct bpf_prog_load_opts), __VA_ARGS__})
-
-DEFINE_GUARD(btf, struct btf *, btf__free)
 
 /* Each trial returns 0 or an errno value. */
 static int outcome(int fd)
@@ -161,7 +158,7 @@ static int try_fentry(void)
 {
     if (try_loops())
         return EOPNOTSUPP;
-    SCOPED(btf) struct btf *btf = btf__parse_raw(KERNEL_BTF);
+    const struct btf *btf = kernel_btf();
     int target = btf ? btf__find_by_name_kind(btf, "register_ftrace_direct", BTF_KIND_FUNC) : -1;
     if (target < 0)
         return EOPNOTSUPP;
@@ -299,12 +296,12 @@ bool has_capability(int capability)
 
 struct error *features_require_btf(void)
 {
-    if (!access(KERNEL_BTF, R_OK))
+    if (!access(KERNEL_BTF_PATH, R_OK))
         return NULL;
     if (access("/sys/kernel", F_OK))
         return error_hint(error_new("sysfs is not mounted"), "mount -t sysfs none /sys");
     return error_hint(
-        error_errno(errno, "this kernel has no BTF: " KERNEL_BTF),
+        error_errno(errno, "this kernel has no BTF: " KERNEL_BTF_PATH),
         "use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as most distributions' are");
 }
 

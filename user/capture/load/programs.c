@@ -1,7 +1,6 @@
 #include "capture/load/programs.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <pthread.h>
@@ -14,6 +13,7 @@
 #include "base/file.h"
 #include "base/notice.h"
 #include "capture/load/features.h"
+#include "kernel/btf.h"
 #include "kernel/perf.h"
 #include "process/proc.h"
 
@@ -88,7 +88,7 @@ static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *off
 static void find_preempt_count(struct settings *settings)
 {
     const char *const *names = arch_host()->preempt_counts;
-    struct btf *btf = names[0] ? btf__load_vmlinux_btf() : NULL;
+    const struct btf *btf = names[0] ? kernel_btf() : NULL;
     int64_t count, queue;
     if (btf && per_cpu_offset(btf, "runqueues", &queue) &&
         (per_cpu_offset(btf, names[0], &count) || per_cpu_offset(btf, names[1], &count))) {
@@ -98,7 +98,6 @@ static void find_preempt_count(struct settings *settings)
         notice(NOTICE_WARNING, "this kernel's BTF does not show when a hit is in an interrupt; "
                                "such hits are charged to the interrupted process");
     }
-    btf__free(btf);
 }
 
 static void resize(struct bpf_object *object, const char *name, uint64_t entries)

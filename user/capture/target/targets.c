@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/file_identity.h"
 #include "container/container.h"
 #include "process/proc.h"
 
@@ -42,28 +41,13 @@ static struct error *find_program(const char *name, char **path)
                             : error;
 }
 
-static bool on_overlay(int fd)
-{
-    struct statfs system;
-    return !fstatfs(fd, &system) && system.f_type == OVERLAYFS_SUPER_MAGIC;
-}
-
-/* Each overlay shows the files of an image under a device number of its own. Should two files pass
- * for one here, the second is told apart by BPF later, and gets its probes then. */
-static bool same_file(int one, int other)
-{
-    struct stat a, b;
-    if (fstat(one, &a) || fstat(other, &b) || a.st_ino != b.st_ino)
-        return false;
-    return a.st_dev == b.st_dev ||
-           (a.st_size == b.st_size && a.st_ctim.tv_sec == b.st_ctim.tv_sec &&
-            a.st_ctim.tv_nsec == b.st_ctim.tv_nsec && on_overlay(one) && on_overlay(other));
-}
-
+/* Should two files on overlays pass for one here, BPF tells the second apart later, and it gets its
+ * probes then. */
 static struct object *known_file(const struct targets *targets, int fd)
 {
+    struct file_identity wanted = file_identity_of(fd);
     VEC_EACH(known, &targets->files)
-        if (same_file((*known)->fd, fd))
+        if (file_is_same(file_identity_of((*known)->fd), wanted))
             return *known;
     return NULL;
 }
@@ -262,7 +246,7 @@ static void check_mapping(void *context, const struct mapped_file *mapped)
     struct bias_search *search = context;
     SCOPED(fd)
     int fd = mapped->inode && !search->found ? mapped_file_open(mapped, search->object->root) : -1;
-    if (fd >= 0 && same_file(fd, search->object->fd))
+    if (fd >= 0 && file_is_same(file_identity_of(fd), file_identity_of(search->object->fd)))
         search->found =
             segments_bias(&search->object->segments, mapped->start, mapped->offset, search->bias);
 }

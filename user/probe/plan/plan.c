@@ -149,7 +149,6 @@ void plan_free(struct plan *plan)
     forget_targets(state);
     types_free(state->types);
     map_clear(&state->module_btf, free_btf);
-    btf__free(state->btf);
     map_guard(&state->seen);
     map_guard(&state->taken);
     objects_guard(&state->modules);

@@ -1,0 +1,32 @@
+#include "kernel/btf.h"
+
+#include <bpf/libbpf.h>
+#include <pthread.h>
+
+static struct btf *vmlinux;
+
+static struct btf *parse_quietly(const char *path, struct btf *base)
+{
+    libbpf_print_fn_t printer = libbpf_set_print(NULL);
+    struct btf *btf = btf__parse_raw_split(path, base);
+    libbpf_set_print(printer);
+    return btf;
+}
+
+static void parse_vmlinux(void)
+{
+    vmlinux = parse_quietly(KERNEL_BTF_PATH, NULL);
+}
+
+const struct btf *kernel_btf(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, parse_vmlinux);
+    return vmlinux;
+}
+
+struct btf *kernel_module_btf(const char *module)
+{
+    SCOPED(heap) char *path = xformat("/sys/kernel/btf/%s", module);
+    return kernel_btf() ? parse_quietly(path, vmlinux) : NULL;
+}

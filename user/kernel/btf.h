@@ -1,0 +1,16 @@
+/* The running kernel's BTF, parsed once for the whole process. */
+#pragma once
+
+#include <bpf/btf.h>
+
+#include "base/alloc.h"
+
+#define KERNEL_BTF_PATH "/sys/kernel/btf/vmlinux"
+
+DEFINE_GUARD(btf, struct btf *, btf__free)
+
+/* NULL if the kernel has none. Any thread may call this and read the result, which is never
+ * freed. */
+const struct btf *kernel_btf(void);
+/* The BTF of a loaded module, on top of the kernel's; or NULL. The caller frees it. */
+struct btf *kernel_module_btf(const char *module);
