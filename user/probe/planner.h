@@ -48,8 +48,6 @@ const struct btf *planner_btf(struct plan_state *state, const char *module);
 /* A site that is not in the plan yet. `point` may be NULL. */
 RETURNS_NONNULL struct site *site_new(const struct plan *plan, unsigned probe, enum site_kind kind,
                                       const struct point *point);
-void site_free(struct site *site);
-DEFINE_GUARD(site, struct site *, site_free)
 /* Takes the site, and drops it if the probe has one like it. */
 void sites_commit(struct plan *plan, struct site *site);
 MUST_CHECK struct error *sites_add_points(struct plan *plan, unsigned probe, struct points *points);

@@ -55,6 +55,7 @@ struct site *site_new(const struct plan *plan, unsigned probe, enum site_kind ki
                       const struct point *point)
 {
     struct site *site = NEW(struct site);
+    site->references = 1;
     site->kind = kind;
     site->probe = probe;
     site->label = label_of(plan->state->probes.items[probe], point);
@@ -65,9 +66,15 @@ struct site *site_new(const struct plan *plan, unsigned probe, enum site_kind ki
     return site;
 }
 
-void site_free(struct site *site)
+struct site *site_hold(struct site *site)
 {
-    if (!site)
+    site->references++;
+    return site;
+}
+
+void site_release(struct site *site)
+{
+    if (!site || --site->references)
         return;
     object_release(site->object);
     layout_free(site->layout);
@@ -84,7 +91,7 @@ void sites_commit(struct plan *plan, struct site *site)
     const uint64_t key[] = {site->probe, site->kind, site->object ? site->object->serial : 0,
                             site->address};
     if (site->object && !map_add(&plan->state->taken, KEY(key)))
-        site_free(site);
+        site_release(site);
     else
         VEC_PUSH(&plan->sites, site);
 }
@@ -109,7 +116,7 @@ static struct error *make_site(struct plan *plan, unsigned index, struct point *
     SCOPED(scope) struct scope scope = scope_of_point(plan->state, point);
     TRY(program_compile(probe, &scope, site, NULL));
     *wants_prologue = scope.wants_prologue;
-    site_free(*out);
+    site_release(*out);
     *out = TAKE(site);
     return NULL;
 }

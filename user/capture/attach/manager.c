@@ -75,9 +75,9 @@ void attach_manager_catch_up(struct attach_manager *manager)
     manager->offered = (struct objects){0};
     pthread_mutex_unlock(&manager->lock);
     VEC_EACH(object, &offered) {
-        const struct sites *sites = &manager->plan->sites;
+        struct sites *sites = &manager->plan->sites;
         size_t before = sites->count;
-        plan_extend(manager->plan, *object);
+        plan_extend(manager->plan, *object, sites);
         if (sites->count == before)
             continue;
         SCOPED(error)

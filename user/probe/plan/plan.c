@@ -141,7 +141,7 @@ void plan_free(struct plan *plan)
         return;
     struct plan_state *state = plan->state;
     VEC_EACH(site, &plan->sites)
-        site_free(*site);
+        site_release(*site);
     VEC_EACH(probe, &state->probes)
         probe_free(*probe);
     VEC_EACH(binary, &state->binaries)
@@ -184,20 +184,24 @@ static struct error *extend_probe(struct plan *plan, unsigned index, struct bina
     return sites_add_points(plan, index, &points);
 }
 
-void plan_extend(struct plan *plan, struct object *object)
+void plan_extend(struct plan *plan, struct object *object, struct sites *late)
 {
     SCOPED(binary) struct binary *binary = NULL;
+    struct plan extension = {.names = plan->names, .sites = *late, .state = plan->state};
     for (unsigned i = 0; object->kind == OBJECT_FILE && i < plan->names.count; i++) {
+        const uint64_t key[] = {i, object->serial};
         if (!names_path(plan->state->probes.items[i], object->path) ||
-            !mark_seen(plan->state, i, object))
+            map_find(&plan->state->seen, KEY(key)))
             continue;
         binary = binary ?: binary_open(object, NULL, true);
         SCOPED(error)
         struct error *error = binary->arch == arch_host()
-                                  ? extend_probe(plan, i, binary)
+                                  ? extend_probe(&extension, i, binary)
                                   : error_new("it is not for %s", arch_host()->name);
         if (error)
             notice_once(NOTICE_WARNING, "%s is not probed in %s: %s", plan->names.items[i],
                         object->path, error->message);
     }
+    map_guard(&plan->state->taken);
+    *late = extension.sites;
 }

@@ -23,6 +23,7 @@ enum site_kind {
 struct value_layout;
 
 struct site {
+    atomic_uint references;
     enum site_kind kind;
     unsigned probe; /* index of its probe */
     char *label;    /* the `probe` of its hits: NAME, or the place, with a glob's match filled in */
@@ -55,6 +56,11 @@ struct site {
 struct sites {
     VEC_FIELDS(struct site *);
 };
+
+/* Any thread may call these. The second accepts NULL. */
+struct site *site_hold(struct site *site);
+void site_release(struct site *site);
+DEFINE_GUARD(site, struct site *, site_release)
 
 /* Where the traced processes find their programs and libraries. */
 struct plan_target {
@@ -102,8 +108,10 @@ MUST_CHECK struct error *plan_make(const struct strings *probes, const struct pl
 void plan_free(struct plan *plan);
 DEFINE_GUARD(plan, struct plan *, plan_free)
 
-/* Appends the sites that the probes have in an object that turned up later, if it is one that they
- * name and has not been seen. Uses a symbolizer of its own, and reports trouble as notices. */
-void plan_extend(struct plan *plan, struct object *object);
+/* Appends to `late` the sites that the probes have in an object that turned up after plan_make, and
+ * the caller releases them. The plan keeps nothing of the object, so the caller must pass each one
+ * only once; an object that plan_make used yields no site. Reports trouble as notices. It may wait
+ * for a download. Meanwhile other threads may read all of the plan but its state. */
+void plan_extend(struct plan *plan, struct object *object, struct sites *late);
 /* Whether some probe names an object of this path. Cheap, and safe on any thread. */
 bool plan_wants(const struct plan *plan, const char *path);
