@@ -129,12 +129,25 @@ assert_complete() {
     assert_json "$1" 'stacks[][$side].end == "complete"' --arg side "$2"
 }
 
-# assert_accounted FILE [HITS]: hits = delivered + lost + skipped, the output holds exactly what
-# was delivered, and the hits number HITS if that is given.
+# assert_accounted [--lost AMOUNT] [--skipped AMOUNT] FILE [HITS]: hits = delivered + lost + skipped,
+# the output holds exactly what was delivered, and there are HITS hits if that is given. No hit may
+# be lost or skipped unless an option allows it. AMOUNT is a number, `some` (at least one) or `any`.
 assert_accounted() {
+    local lost=0 skipped=0
+    while [[ $1 == --* ]]; do
+        case $1 in
+        --lost) lost=$2 ;;
+        --skipped) skipped=$2 ;;
+        *) fail "assert_accounted has no option $1" || return ;;
+        esac
+        shift 2
+    done
     assert_json "$1" '(stacks | map(.count // 1) | add // 0) as $shown | summary |
-        .hits == .delivered + .lost + .skipped, .delivered == $shown, .hits == ($hits // .hits)' \
-        --argjson hits "${2:-null}"
+        .hits == .delivered + .lost + .skipped, .delivered == $shown, .hits == ($hits // .hits),
+        (.lost | amounts_to($lost)), (.skipped | amounts_to($skipped))' \
+        --argjson hits "${2:-null}" --arg lost "$lost" --arg skipped "$skipped" ||
+        fail "expected ${2:-any number of} hits, $lost lost and $skipped skipped; the last line is:" \
+            "$(tail -n 1 "$1")"
 }
 
 # summary FILE KEY: prints one figure of the closing summary.

@@ -41,7 +41,7 @@ load ../calls
     stop_tracer
     assert_accounted "$OUT"
     assert_complete "$OUT" user
-    assert_json "$OUT" 'summary | .hits > 10000, .lost == 0, .unwound_in_bpf >= 0.99 * .hits'
+    assert_json "$OUT" 'summary | .hits > 10000, .unwound_in_bpf >= 0.99 * .hits'
 }
 
 @test "a command's threads and children are all traced, after the first child has gone too" {

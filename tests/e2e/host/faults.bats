@@ -18,8 +18,7 @@ definitions_of() {
 @test "many threads and the smallest ring: the summary adds up" {
     for half in auto copy; do
         "$STACKTAP" trace "$LEAF" --buffer 4K --unwind "$half" --max-stack 2 -f json -o out -- "$CALLS" -t 16 2000
-        assert_accounted out 32000
-        assert_json out 'summary.lost > 0'
+        assert_accounted --lost some out 32000
     done
 }
 
@@ -32,9 +31,9 @@ definitions_of() {
     kill -CONT "$TRACER"
     touch leave
     wait_tracer
-    assert_accounted "$OUT" 20000
-    assert_json "$OUT" 'summary | .lost > 0, .delivered > 0'
-    grep -q '[1-9][0-9]* lost' "$ERR"
+    assert_accounted --lost some "$OUT" 20000
+    assert_json "$OUT" 'summary.delivered > 0'
+    assert_contains "$(tr -d , <"$ERR")" " $(summary "$OUT" lost) lost"
 }
 
 @test "a blocked pipe holds up neither the target nor the accounts" {
@@ -53,16 +52,16 @@ definitions_of() {
 
 @test "when count's map is full, hits go through the ring or are counted as lost" {
     "$STACKTAP" count "$LEAF" --buffer 4K --max-stack 4 -f json -o out -- "$CALLS" -d 9 -s 2000 -t 4 4000
-    assert_accounted out 16000
+    assert_accounted --lost any out 16000
     # The 8 KiB of that map hold fewer than a hundred stacks.
     assert_json out '(stacks | length) > 100'
 }
 
 @test "--max-rate skips the rest, and counts them" {
     "$STACKTAP" trace "$LEAF" --max-rate 100 -f json -o out -- "$CALLS" -t 4 20000
-    assert_accounted out 80000
+    assert_accounted --skipped some out 80000
     assert_json out '(stacks | (last.time_ns - first.time_ns) / 1e9) as $seconds | summary |
-        .lost == 0, .skipped > 0, .delivered > 0, .delivered <= 100 * $seconds + 10'
+        .delivered > 0, .delivered <= 100 * $seconds + 10'
 }
 
 @test "the budget throttles a hot probe, says so, and leaves a quiet one alone" {

@@ -48,6 +48,5 @@ load ../names
     DEBUGINFOD_TIMEOUT=1 "$STACKTAP" trace ./app:leaf -f json -o out -- ./app 2000 2>err
     assert_contains "$(<err)" "did not answer in time"
     assert_accounted out 2000
-    assert_equal "$(summary out delivered)" 2000
     assert_frames out user leaf b across a main
 }

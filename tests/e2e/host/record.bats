@@ -119,7 +119,7 @@ has_recorded() {
 }
 
 @test "a hit takes at most 16 bytes" {
-    "$STACKTAP" record ./app:leaf -- ./app 50000 30
+    "$STACKTAP" record ./app:leaf --buffer 64M -- ./app 50000 30
     "$STACKTAP" report --count -f json >out
     assert_accounted out 50000
     (($(stat -c %s stacktap.data) <= 16 * $(summary out delivered)))

@@ -59,7 +59,7 @@ END
 
 @test "counts come most frequent first, and user frames have no run-time address" {
     "$STACKTAP" report "$SAMPLE" --count -f json >out
-    assert_accounted out 13
+    assert_accounted --lost 3 --skipped 2 out 13
     assert_json out '(stacks | map(.count)) == [5, 2, 1],
         (stacks[].user.frames[] | has("runtime_address") | not),
         stacks[0].kernel.frames[1].runtime_address == "0xffffffff83234567"'

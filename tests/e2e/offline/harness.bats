@@ -5,17 +5,31 @@ load ../helpers
     jq -cn '{type: "hit", user: {end: "max-stack", frames: [{function: ("a", "x", "b")}]}},
         {type: "summary", hits: 3, delivered: 1, lost: 2, skipped: 0}' >good
     assert_frames good user a b
-    assert_accounted good 3
+    assert_accounted --lost 2 good 3
     run ! assert_frames good user b a
     run ! assert_frames good kernel a
     run ! assert_frames /dev/null user a
     run ! assert_complete good user
     run ! assert_complete /dev/null user
-    run ! assert_accounted good 4
+    run ! assert_accounted --lost 2 good 4
     sed 's/"lost":2/"lost":1/' good >short
-    run ! assert_accounted short
+    run ! assert_accounted --lost 1 short
     sed 1d good >undelivered
-    run ! assert_accounted undelivered
+    run ! assert_accounted --lost 2 undelivered
+}
+
+@test "assert_accounted allows no loss and no skip that the test does not ask for" {
+    for key in lost skipped; do
+        jq -cn '{type: "summary", hits: 0, delivered: 0, lost: 0, skipped: 0}' >none
+        jq -c ".hits = 2 | .$key = 2" none >two
+        assert_accounted none 0
+        run ! assert_accounted two
+        run ! assert_accounted "--$key" 1 two
+        run ! assert_accounted "--$key" some none
+        for amount in 2 some any; do
+            assert_accounted "--$key" "$amount" two
+        done
+    done
 }
 
 @test "the tally counts a suite that did not run as a failure" {

@@ -12,8 +12,8 @@ overwrite() {
 
 # delivered OPTION...
 delivered() {
-    "$STACKTAP" report "$SAMPLE" -f json "$@" >out
-    assert_accounted out && summary out delivered
+    "$STACKTAP" report "$SAMPLE" -f json "$@" >out &&
+        assert_accounted --lost 3 --skipped 2 out && summary out delivered
 }
 
 @test "a recording of version 1 still reads as it did" {
@@ -60,13 +60,13 @@ delivered() {
     assert_accounted out 400
     assert_json out 'stacks | map(.time_ns) | . == sort'
     "$STACKTAP" report ./*.data "$SAMPLE" "$SAMPLE" --count -f json >out
-    assert_accounted out 426
+    assert_accounted --lost 6 --skipped 4 out 426
     assert_json out 'stacks | map(.count) == [400, 10, 4, 2]'
 }
 
 @test "recordings that were joined with cat read as both" {
     cat "$SAMPLE" "$SAMPLE" | "$STACKTAP" report - -f json >out 2>err
-    assert_accounted out 26
+    assert_accounted --lost 6 --skipped 4 out 26
     run ! grep warning err
 }
 
@@ -83,7 +83,7 @@ delivered() {
     "$FIXTURES/synthesize" many 100000 >damaged.data
     overwrite damaged.data 60 damage
     "$STACKTAP" report damaged.data --count -f json >out 2>err
-    assert_accounted out 100000
+    assert_accounted --lost some out 100000
     grep "warning: damaged.data: skipped 1 damaged chunk; $(summary out lost) hits are lost" err
     run ! grep 'cut short' err
 }
@@ -137,5 +137,5 @@ END
     cat "$SAMPLE" >&8
     exec 8>&-
     wait "$PID"
-    assert_accounted out 26
+    assert_accounted --lost 6 --skipped 4 out 26
 }
