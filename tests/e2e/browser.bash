@@ -3,8 +3,8 @@
 # what it saw to seen.json. QUERY is like "box=main&search=tcp".
 use_flamegraph() {
     local browser options=()
-    browser=$(command -v chromium chromium-browser | head -n 1)
-    [[ $browser ]] || fail "Chromium is not on PATH" || return
+    browser=$(command -v chromium || command -v chromium-browser) ||
+        fail "Chromium is not on PATH" || return
     ((EUID)) || options+=(--no-sandbox)
     { cat "$1" && echo '<script>' && cat "$CHECKOUT/tests/fixtures/flamegraph-user.js" &&
         echo '</script>'; } >used.html

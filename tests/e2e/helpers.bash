@@ -11,7 +11,9 @@
 #
 # Each test starts in an empty folder of its own. A file that defines its own setup or teardown
 # calls enter_test_folder or end_started from it.
+# A pipeline fails if any of its commands does.
 bats_require_minimum_version 1.5.0
+set -o pipefail
 
 CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 : "${STACKTAP:=$CHECKOUT/build/stacktap}"
@@ -109,7 +111,8 @@ stop_tracer() {
 # yield true and nothing else. It can use the definitions in helpers.jq.
 assert_json() {
     local result
-    result=$(jq -cs -L "$CHECKOUT/tests/e2e" "${@:3}" "include \"helpers\"; [$2] | unique" "$1")
+    result=$(jq -cs -L "$CHECKOUT/tests/e2e" "${@:3}" "include \"helpers\"; [$2] | unique" "$1") ||
+        result='an error'
     [[ $result == '[true]' ]] || fail "$2" "gave $result on:" "$(head -c 6000 "$1")"
 }
 
@@ -118,7 +121,7 @@ assert_json() {
 assert_frames() {
     local lacking
     lacking=$(jq -rs -L "$CHECKOUT/tests/e2e" --arg side "$2" 'include "helpers";
-        stacks | if . == [] then "no stack at all" else
+        stacks_if_any | if . == [] then "no stack at all" else
             map(.[$side] | select(in_order($ARGS.positional) | not) | sketch) | unique[] end' \
         "$1" --args "${@:3}") || return
     [[ -z $lacking ]] || fail "expected ${*:3}, but got:" "$lacking"
@@ -142,7 +145,7 @@ assert_accounted() {
         esac
         shift 2
     done
-    assert_json "$1" '(stacks | map(.count // 1) | add // 0) as $shown | summary |
+    assert_json "$1" '(stacks_if_any | map(.count // 1) | add // 0) as $shown | summary |
         .hits == .delivered + .lost + .skipped, .delivered == $shown, .hits == ($hits // .hits),
         (.lost | amounts_to($lost)), (.skipped | amounts_to($skipped))' \
         --argjson hits "${2:-null}" --arg lost "$lost" --arg skipped "$skipped" ||
@@ -155,11 +158,25 @@ summary() {
     jq -e --arg key "$2" 'select(.type == "summary")[$key]' "$1"
 }
 
-# assert_contains TEXT PART, assert_equal ACTUAL EXPECTED
+# assert_contains TEXT PART: PART must not be empty, since every text contains that.
 assert_contains() {
-    [[ $1 == *"$2"* ]] || fail "expected '$2' in:" "$1"
+    [[ -n $2 && $1 == *"$2"* ]] || fail "expected '$2' in:" "$1"
 }
 
+# assert_equal ACTUAL EXPECTED
 assert_equal() {
     [[ $1 == "$2" ]] || fail "expected: $2" "but got:  $1"
+}
+
+# assert_agree ACTUAL EXPECTED: for the output of two commands. If both printed nothing, it fails.
+assert_agree() {
+    [[ -n $2 ]] || fail "there is nothing to compare with" || return
+    [[ $1 == "$2" ]] || fail "$(diff <(echo "$2") <(echo "$1") | head -n 40)"
+}
+
+# no_process_matches PATTERN: by command line. A failure of pgrep itself is no proof.
+no_process_matches() {
+    local status=0
+    pgrep -f -- "$1" >/dev/null || status=$?
+    ((status == 1))
 }

@@ -35,7 +35,7 @@ without_run_time() {
 # assert_kernel_frames OPTION...: the running kernel gives those frames too.
 assert_kernel_frames() {
     "$STACKTAP" symbolize -f json --kernel "$@" <asked >out
-    assert_equal "$(without_run_time <out)" "$(<expected)"
+    assert_agree "$(without_run_time <out)" "$(<expected)"
 }
 
 # assert_kernel_site OPTION...: a probe resolves to the link-time address and the source file.

@@ -26,12 +26,13 @@ line_of() {
 # chain ARGUMENT...: symbolizes, and prints "function file:line" for each frame. Warnings go to err.
 chain() {
     "$STACKTAP" symbolize -f json "$@" 2>err | jq -r '.frames | map([.function // "?",
-        (select(.file) | "\(.file | sub(".*/"; "")):\(.line)")] | join(" ")) | join(", ")'
+        (select(.file) | "\(.file | sub(".*/"; "")):\(.line)")] | join(" ")) | join(", ")' ||
+        echo "status $?"
 }
 
 # symbols ARGUMENT...: symbolizes, and prints each symbol with its offset, or "none".
 symbols() {
-    "$STACKTAP" symbolize -f json "$@" | jq -r '.symbol // "none"'
+    "$STACKTAP" symbolize -f json "$@" | jq -r '.symbol // "none"' || echo "status $?"
 }
 
 # assert_full_chain FILE ORIGINAL [OPTION...]: the call of leaf has both its frames and lines, with

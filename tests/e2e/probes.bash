@@ -8,10 +8,12 @@ line_of() {
     grep -n "/\* $2 \*/" "$PROBES_SOURCES/$1" | cut -d: -f1
 }
 
-# traced ARGUMENT...: runs `trace` without stacks. The hits go to "out", the command's own output
-# to "stdout" and messages to "stderr".
+# traced ARGUMENT...: runs `trace` without stacks, and requires that it lose nothing. The hits go to
+# "out", the command's own output to "stdout" and messages to "stderr".
 traced() {
-    "$STACKTAP" trace -f json -o out --stack none "$@" >stdout 2>stderr || fail "$(<stderr)"
+    "$STACKTAP" trace -f json -o out --stack none "$@" >stdout 2>stderr ||
+        fail "$(<stderr)" || return
+    assert_accounted out
 }
 
 # assert_values PROBE JSON [FILTER]: the values of that probe's hits, in order, as an array.
@@ -33,5 +35,6 @@ refused() {
 
 # sites ARGUMENT...: prints the function+offset of each site of a dry run.
 sites() {
-    "$STACKTAP" trace --dry-run "$@" | awk -F'  ' '/^[^ ]/ { sub(/^[^:]*:/, "", $3); print $3 }'
+    "$STACKTAP" trace --dry-run "$@" | awk -F'  ' '/^[^ ]/ { sub(/^[^:]*:/, "", $3); print $3 }' ||
+        echo "status $?"
 }

@@ -12,7 +12,8 @@ load ../calls
     assert_complete out kernel
     assert_complete out user
     assert_json out 'stacks[0].kernel.frames | .[0].function == "tcp_sendmsg", .[0].offset == 0,
-        (.[0].file | endswith("net/ipv4/tcp.c")), any(.inlined), .[0].address != .[0].runtime_address'
+        (.[0].file | endswith("net/ipv4/tcp.c")), any(.inlined),
+        (.[0] | has("address"), has("runtime_address"), .address != .runtime_address)'
 }
 
 @test "fentry, kprobe_multi and a kprobe give the same hit" {
@@ -62,7 +63,7 @@ load ../calls
     assert_json out 'stacks[].comm | . != "cat" and . != "stacktap"'
 }
 
-@test "firings that the kernel could not hand over are reported as missed" {
+@test "returns that the kernel had no room to track are reported as missed" {
     # With many return probes, 256 calls of each can be waiting at once.
     "$STACKTAP" count 'hrtimer_nanosleep%return' 'vfs_*xattr*%return' 'vfs_*link%return' 'vfs_mk*%return' \
         --budget off --stack none -f json -o out -- "$CALLS" -t 400 -z 3 1

@@ -78,7 +78,7 @@ MALLOC='libc:malloc size=arg0:u64 if arg0 == 4242'
         any(.user.frames[]; .function == "main" and .object == "/bin/box" and .line > 0)'
 }
 
-@test "debug files come from inside the container, whose links and FIFOs lead nowhere" {
+@test "debug files come from inside the container, and its symbolic links and FIFOs cannot lead outside" {
     cp "$BOXES/images/box.debug" /tmp/host-only.debug
     for name in inside absolute relative fifo; do
         make_box "$name" glibc
@@ -156,6 +156,7 @@ inside() {
     inside '' '' trace "$MALLOC" --container web -f json --budget off -n 3
     touch "$SYNC/go"
     wait_tracer
+    assert_accounted "$OUT" 3
     assert_frames "$OUT" user leaf inner outer main
     assert_json "$OUT" 'stacks[] | .container.name == "web", .pid == $pid' --argjson pid "$(box_pid web)"
 }

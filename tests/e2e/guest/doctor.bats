@@ -22,7 +22,7 @@ verdict() {
     assert_equal "$(verdict kprobe_multi) $(verdict uprobe_multi)" "$links $links"
 }
 
-@test "doctor gives the mend for each lack" {
+@test "doctor gives the fix for each missing feature" {
     echo 2 >/proc/sys/kernel/kptr_restrict
     STACKTAP_FEATURES=-kprobes,-loops run -0 unshare --pid --fork --mount-proc sh -c \
         'umount /sys/fs/cgroup && exec "$STACKTAP" doctor'

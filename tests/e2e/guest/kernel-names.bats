@@ -45,7 +45,7 @@ seed_debuginfod_cache() {
     assert_json out 'map(.symbol) == ["tcp_sendmsg+0x8", "vfs_read+0x0"],
         .[1].frames[0].address == $linked' --arg linked "$(linked_address vfs_read)"
     assert_equal "$(grep -c "apt install linux-image-$(uname -r)-dbg" err)" 1
-    run ! grep -q warning err
+    run -1 grep -q warning err
 }
 
 @test "another flavour's vmlinux is explained and not used" {

@@ -1,4 +1,4 @@
-# Targets in other namespaces and on overlayfs, from both halves of the unwinder.
+# Targets in other namespaces and on overlayfs, from the BPF unwinder and from a copy of the stack.
 load ../helpers
 load ../unwind
 
@@ -52,7 +52,8 @@ SCRIPT
         # BPF can still name those frames, by the files whose tables it has.
         assert_json out 'stacks | map(select(.pid == null)) | length == 3,
             all(.user | functions | all(. == null) or .[:4] == ["leaf", "b", "a", "main"])'
-        jq -c 'select(.pid)' out >known && mv known out
+        jq -c 'select(.pid)' out >known
+        mv known out
         assert_starts leaf b a main
     done
 }
@@ -62,7 +63,8 @@ SCRIPT
     mkdir layers merged
     mount -t tmpfs none layers
     mkdir layers/{lower,upper,work}
-    cp "$FIXTURES/lives" layers/lower/copy && cp "$FIXTURES/lives" layers/lower/auto
+    cp "$FIXTURES/lives" layers/lower/copy
+    cp "$FIXTURES/lives" layers/lower/auto
     mount -t overlay none -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work merged
     for mode in copy auto; do
         start "merged/$mode" wait go >ready
@@ -76,9 +78,10 @@ SCRIPT
     umount merged layers
 }
 
-@test "a hit in an interrupt or a kernel thread borrows no user stack" {
+@test "a hit in an interrupt or a kernel thread does not get the user stack of the current task" {
     start sh -c 'while :; do :; done'
     "$STACKTAP" trace -f json -o out --budget off -n 200 t:timer:hrtimer_expire_entry t:workqueue:workqueue_execute_start
+    assert_accounted out 200
     # An interrupt that came from user mode has nothing below its entry point.
     assert_json out 'stacks | any(.kernel | functions | last // "" | startswith("asm_sysvec")),
         all(.user.frames // [] | length == 0)'

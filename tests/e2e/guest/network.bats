@@ -60,6 +60,7 @@ teardown() {
     NETNS=left run_box client tcp 10.0.0.2 8081 10
     wait_box server
     stop_tracer
+    assert_accounted "$OUT"
     assert_json "$OUT" 'stacks[0] | .probe == "tcp_send_active_reset", .container.name == "server",
         (.user | in_order(["hang_up", "main"])), .values.sk.sport == 8081, .values.sk.saddr == "10.0.0.2"'
     assert_json "$OUT" 'stacks[1] | .probe == "tcp_reset", .container.name == "client", .values.sk.dport == 8081'
@@ -88,7 +89,7 @@ teardown() {
     assert_json "$OUT" 'stacks[].values | .size == 100000, .sk.dport == 8082, .["$duration"] > 1e9'
 }
 
-@test "under --net a glob shows a flow's way, and packets carry their flags" {
+@test "under --net a glob shows a packet's path through the kernel, and packets carry their flags" {
     NETNS=right start_box server musl listen 8083 serve 0
     make_box client musl
     start_tracer trace 'tcp_v4_[cdr]*' 'ip_rcv*' 'ip_local_*' --net 'tcp port 8083 and host 10.0.0.2' \
@@ -117,10 +118,10 @@ teardown() {
 @test "a filter that is wrong, or cannot apply, is an error" {
     run -2 "$STACKTAP" trace tcp_sendmsg --net 'port and'
     assert_contains "$output" "syntax error"
-    run ! "$STACKTAP" trace vfs_read --net 'port 80' -d 1
+    run -2 "$STACKTAP" trace vfs_read --net 'port 80' -d 1
     assert_contains "$output" "no socket or packet"
-    run ! "$STACKTAP" trace tcp_sendmsg --net 'tcp[tcpflags] & tcp-rst != 0' -d 1
-    assert_contains "$output" "packet"
+    run -2 "$STACKTAP" trace tcp_sendmsg --net 'tcp[tcpflags] & tcp-rst != 0' -d 1
+    assert_contains "$output" "only the protocol, addresses and ports"
     run -1 "$STACKTAP" trace tcp_sendmsg --netns lefty
     assert_contains "$output" "left, right"
 }

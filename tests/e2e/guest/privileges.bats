@@ -68,11 +68,12 @@ with() {
     STACKTAP=setpriv start_tracer "${AS[@]}" trace 'libc:malloc if arg0 == 4242' --container web -n 3 -f json --budget off
     touch "$SYNC/go"
     wait_tracer
+    assert_accounted "$OUT" 3
     assert_frames "$OUT" user leaf inner outer main
     assert_json "$OUT" 'stacks[].container.name == "web"'
 }
 
-@test "each lack is named with its mend" {
+@test "each missing privilege is named, with the fix" {
     with ''
     run -1 setpriv "${AS[@]}" trace t:sched:sched_switch -d 1
     assert_contains "$output" root

@@ -50,7 +50,7 @@ SEND=(nsenter --net=/run/netns/probed bash -c 'printf 12345 >/dev/udp/192.0.2.2/
         '.skb | [.dev, .protocol, .daddr, .dport, .len]'
 }
 
-@test "twins each get a site, and deadlocks are refused after globs are expanded" {
+@test "functions of one name each get a site, and deadlocks are refused after globs are expanded" {
     local twin count
     read -r count twin < <(grep -E ' t (type|name|state)_show$' /proc/kallsyms | cut -d' ' -f3 |
         sort | uniq -c | sort -rn)

@@ -12,7 +12,7 @@ load ../helpers
     "$STACKTAP" trace __set_task_comm --stack kernel -n 1 -f json -k "$VMLINUX" -- \
         sh -c 'echo renamed >/proc/self/comm' >traced
     assert_json reported 'stacks[0].kernel.frames | any(.inlined), (.[0].file | endswith("exec.c"))'
-    diff <(jq .kernel traced) <(jq .kernel reported)
+    assert_agree "$(jq .kernel reported)" "$(jq .kernel traced)"
     "$STACKTAP" report out.data -k "$VMLINUX" | grep -q ' fs/exec.c:'
     run -1 "$STACKTAP" report out.data -k "$STACKTAP"
     assert_contains "$output" "$(jq -r 'first(.kernel.frames[]?).build_id' bare)"

@@ -6,10 +6,10 @@ load ../calls
     "$STACKTAP" trace libc:inet_pton -f json -o out -- ping -6 -c1 ::1
     assert_frames out user inet_pton gaih_inet getaddrinfo __libc_start_main
     assert_complete out user
-    assert_json out 'stacks[0].user.frames | (.[] | select(.function == "gaih_inet") | .inlined and .line > 0),
-        (.[] | select(.function == "getaddrinfo") | (.inlined | not) and .offset > 0),
-        (last.object | endswith("/ping"))'
-    assert_json out 'stacks[0] | .comm == "ping", .pid == .tid, (.time_ns / 1e9 - now | fabs) < 600'
+    assert_json out 'stacks[0].user | (frame("gaih_inet") | .inlined and .line > 0),
+        (frame("getaddrinfo") | .inlined == false and .offset > 0),
+        (.frames[-1].object | endswith("/ping"))'
+    assert_json out 'stacks[0] | .comm == "ping", .pid > 0, .pid == .tid, (.time_ns / 1e9 - now | fabs) < 600'
 }
 
 @test "the physical frames are those that gdb shows" {
@@ -17,20 +17,21 @@ load ../calls
         -ex 'frame apply all -q printf "pc %#lx\n", $pc' --args "$CALLS" -d 32 1 2>&1 |
         awk '$1 == "pc" { print $2 }' >expected
     (($(wc -l <expected) == 32))
-    for half in auto copy; do
-        setarch -R "$STACKTAP" trace "$LEAF" --unwind "$half" -f json -o out -- "$CALLS" -d 32 1
+    for mode in auto copy; do
+        setarch -R "$STACKTAP" trace "$LEAF" --unwind "$mode" -f json -o out -- "$CALLS" -d 32 1
         jq -r '.user.frames[]? | select(.inlined | not).runtime_address' out | diff expected -
     done
 }
 
-@test "both halves of the unwinder count the same 3,000 stacks, and merge none" {
-    for half in auto copy; do
-        "$STACKTAP" count "$LEAF" --unwind "$half" --buffer 128M --no-inline -f json -o "$half" -- "$CALLS" -d 9 -s 3000 6000
-        assert_accounted "$half" 6000
-        assert_json "$half" '(stacks | length) == 3000, stacks[].count == 2'
+@test "BPF and stack copies count the same 3,000 stacks, and merge none" {
+    for mode in auto copy; do
+        "$STACKTAP" count "$LEAF" --unwind "$mode" --buffer 128M --no-inline -f json -o "$mode" -- "$CALLS" -d 9 -s 3000 6000
+        assert_accounted "$mode" 6000
+        assert_json "$mode" '(stacks | length) == 3000, stacks[].count == 2'
     done
     assert_json copy 'summary | .unwound_from_copy == 6000, .unwound_in_bpf == 0'
-    diff <(grep -v summary auto | sort) <(grep -v summary copy | sort)
+    assert_json auto 'summary.unwound_in_bpf > 3000'
+    assert_agree "$(grep -v summary auto | sort)" "$(grep -v summary copy | sort)"
 }
 
 @test "a loaded redis-server is unwound in BPF" {
@@ -79,7 +80,7 @@ load ../calls
     stop_tracer
 }
 
-@test "a child of a -p process is not traced, and loses the breakpoint that it was born with" {
+@test "a child of a -p process is not traced, and loses the breakpoint that it inherited" {
     start_calls -c 1 -l leave 50
     start_tracer count "$LEAF" -p "$PID" -f json
     touch go
@@ -92,11 +93,13 @@ load ../calls
 
 @test "-n and -d end a run, and its command" {
     for command in trace count; do
-        "$STACKTAP" "$command" "$LEAF" -n 7 -f json -o out -- "$CALLS" -t 3 0
+        "$STACKTAP" "$command" "$LEAF" -n 7 -f json -o out -- "$CALLS" -g "$PWD" -t 3 0
         assert_accounted out 7
+        wait_until no_process_matches "-g $PWD"
     done
-    "$STACKTAP" count "$LEAF" -d 300ms -f json -o out -- "$CALLS" -g never 1
+    "$STACKTAP" count "$LEAF" -d 300ms -f json -o out -- "$CALLS" -g "$PWD/never" 1
     assert_accounted out 0
+    wait_until no_process_matches "-g $PWD"
 }
 
 @test "the exit status is the command's" {
@@ -113,10 +116,10 @@ load ../calls
 }
 
 @test "--stack and --max-stack shape the stacks" {
-    for half in auto copy; do
-        "$STACKTAP" trace "$LEAF" --max-stack 5 --unwind "$half" -f json -o out -- "$CALLS" -d 40 2
+    for mode in auto copy; do
+        "$STACKTAP" trace "$LEAF" --max-stack 5 --unwind "$mode" -f json -o out -- "$CALLS" -d 40 2
         assert_json out 'stacks[].user | .end == "max-stack", (.frames | length) == 5'
-        "$STACKTAP" trace "$LEAF" --max-stack 40 --unwind "$half" --no-inline -f json -o out -- "$CALLS" -d 40 2
+        "$STACKTAP" trace "$LEAF" --max-stack 40 --unwind "$mode" --no-inline -f json -o out -- "$CALLS" -d 40 2
         assert_json out 'stacks[].user | .end == "complete", (.frames | length) == 40'
     done
     "$STACKTAP" trace "$LEAF" --stack none -f json -o out -- "$CALLS" 2
@@ -130,9 +133,9 @@ load ../calls
     assert_json out 'summary.unwound_from_copy > 0'
 }
 
-@test "bad input names the cause and the mend" {
+@test "bad input names the cause and the fix" {
     run -1 "$STACKTAP" trace libc:inet_ptom -- true
-    assert_contains "$output" inet_pton
+    assert_contains "$output" "did you mean: inet_pton"
     run -1 "$STACKTAP" trace ./absent:main -- true
     assert_contains "$output" absent
     run -1 "$STACKTAP" trace libc:malloc -- no-such-command
@@ -159,12 +162,13 @@ load ../calls
     assert_contains "$output" "true runs as $(id -un)"
 }
 
-@test "the sanitized build gets through a run of every thread" {
+@test "a capture that uses every thread is clean under ASan and UBSan" {
     start_calls -t 2 -s 50 -q 1000 0
     STACKTAP=$STACKTAP_SANITIZED start_tracer count "$LEAF rest" "$CALLS:quiet%return \$duration" -p "$PID" -i 300ms -f json
     touch go
     wait_until grep -q throttling "$ERR"
     stop_tracer
+    assert_accounted --lost any "$OUT"
     "$STACKTAP_SANITIZED" trace "$LEAF number" --unwind copy -f json -o out -- "$CALLS" -c 2 20
     assert_accounted out 60
 }

@@ -1,4 +1,4 @@
-# Accounting under pressure, the budget, and ends that nobody planned.
+# Accounting under pressure, the budget, and runs that end abruptly.
 load ../helpers
 load ../calls
 
@@ -10,14 +10,21 @@ leaf_was_armed_again() {
     (($(grep -c "\"probe\": *\"$LEAF\"" "$OUT") > 3))
 }
 
-definitions_of() {
+# tracefs_events_of PID: prints how many uprobe events that stacktap has in tracefs.
+tracefs_events_of() {
     unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing 2>/dev/null
-        cat /sys/kernel/tracing/uprobe_events' | grep -c "stacktap_.*_$1/" || true
+        cat /sys/kernel/tracing/uprobe_events' >events || return
+    awk -v group="stacktap_.*_$1/" '$0 ~ group { count++ } END { print count + 0 }' events
+}
+
+# is_unloaded PROGRAM-ID: any other failure of bpftool is no proof.
+is_unloaded() {
+    [[ $(bpftool prog show id "$1" 2>&1) == *'No such file or directory'* ]]
 }
 
 @test "many threads and the smallest ring: the summary adds up" {
-    for half in auto copy; do
-        "$STACKTAP" trace "$LEAF" --buffer 4K --unwind "$half" --max-stack 2 -f json -o out -- "$CALLS" -t 16 2000
+    for mode in auto copy; do
+        "$STACKTAP" trace "$LEAF" --buffer 4K --unwind "$mode" --max-stack 2 -f json -o out -- "$CALLS" -t 16 2000
         assert_accounted --lost some out 32000
     done
 }
@@ -36,7 +43,7 @@ definitions_of() {
     assert_contains "$(tr -d , <"$ERR")" " $(summary "$OUT" lost) lost"
 }
 
-@test "a blocked pipe holds up neither the target nor the accounts" {
+@test "a blocked pipe neither holds up the target nor spoils the summary" {
     mkfifo pipe
     start_calls 30000
     target=$PID
@@ -50,10 +57,10 @@ definitions_of() {
     assert_accounted out 30000
 }
 
-@test "when count's map is full, hits go through the ring or are counted as lost" {
+@test "when the count buffer is full, hits go through the ring or are counted as lost" {
     "$STACKTAP" count "$LEAF" --buffer 4K --max-stack 4 -f json -o out -- "$CALLS" -d 9 -s 2000 -t 4 4000
     assert_accounted --lost any out 16000
-    # The 8 KiB of that map hold fewer than a hundred stacks.
+    # The 8 KiB of that buffer hold fewer than a hundred stacks.
     assert_json out '(stacks | length) > 100'
 }
 
@@ -75,7 +82,7 @@ definitions_of() {
     wait_tracer
     assert_accounted "$OUT"
     assert_json "$OUT" '(stacks | map(select(.probe | endswith("quiet")).count) | add) == $quiet,
-        summary.hits < $calls, (summary.probes | .[0].armed_share < 1, .[1].armed_share == 1)' \
+        summary.hits < $calls, (summary.probes | (.[0].armed_share | . > 0 and . < 1), .[1].armed_share == 1)' \
         --argjson quiet "$(made quiet)" --argjson calls "$(made calls)"
 }
 
@@ -88,7 +95,8 @@ definitions_of() {
     wait_until has_no_breakpoint "$command"
     wait_until leaf_was_armed_again
     stop_tracer
-    assert_json "$OUT" 'summary.probes[0].armed_share < 1'
+    assert_accounted "$OUT"
+    assert_json "$OUT" 'summary.probes[0].armed_share | . > 0 and . < 1'
 }
 
 @test "two tracers share a target" {
@@ -103,22 +111,25 @@ definitions_of() {
     assert_accounted "$OUT" 10000
 }
 
-@test "SIGKILL leaves no breakpoint and no program, and the next run sweeps the definition" {
+@test "SIGKILL leaves no breakpoint and no program, and the next run removes the tracefs event" {
     start_tracer count "$LEAF" -- "$CALLS" -g go 100
     wait_until grep -q ready "$ERR"
     command=$(child_of "$TRACER") killed=$TRACER
     programs=$(awk '/^prog_id/ { print $2 }' "/proc/$killed"/fdinfo/* | sort -u)
     [[ -n $programs ]]
+    for program in $programs; do
+        bpftool prog show id "$program"
+    done
     kill -KILL "$killed"
     wait_until has_no_breakpoint "$command"
     for program in $programs; do
-        wait_until sh -c '! bpftool prog show id "$0" >/dev/null 2>&1' "$program"
+        wait_until is_unloaded "$program"
     done
     touch go
     wait_until grep -q '"calls": 100' "$ERR"
-    assert_equal "$(definitions_of "$killed")" 1
+    assert_equal "$(tracefs_events_of "$killed")" 1
     "$STACKTAP" count "$LEAF" -- true
-    assert_equal "$(definitions_of "$killed")" 0
+    assert_equal "$(tracefs_events_of "$killed")" 0
 }
 
 @test "SIGKILL at any moment leaves no command waiting" {
@@ -126,7 +137,7 @@ definitions_of() {
         start "$STACKTAP" count "$LEAF" -- "$CALLS" -g "$PWD" 1000 2>/dev/null
         sleep "$delay"
         kill -KILL "$PID" || true
-        wait_until sh -c '! pgrep -f "[-]g $0 1000"' "$PWD"
+        wait_until no_process_matches "-g $PWD 1000"
     done
     "$STACKTAP" count "$LEAF" -- true
 }
@@ -134,8 +145,9 @@ definitions_of() {
 @test "a closed pipe ends a flood quietly" {
     start_calls 0
     touch go
-    run -0 bash -c 'set -o pipefail; "$0" trace "$1" -p "$2" --budget off -q | head -n 1' "$STACKTAP" "$LEAF" "$PID"
-    assert_contains "$output" "$LEAF"
+    run -0 bash -c 'set -o pipefail; "$0" trace "$1" -p "$2" --budget off -q 2>err | head -n 1' "$STACKTAP" "$LEAF" "$PID"
+    assert_equal "$(grep -v attached err)" ''
+    [[ $output == [0-9]*" calls $PID "*"$LEAF"* ]]
     has_no_breakpoint "$PID"
 }
 

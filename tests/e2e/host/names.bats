@@ -38,7 +38,7 @@ load ../names
 @test "a stripped Go program's stack has inline frames and lines" {
     strip -o app "$NAMES/go-plain"
     "$STACKTAP" trace ./app:main.leaf -f json -o out -- ./app >own
-    assert_equal "$(jq -r 'select(.user).user.frames[1:4][] | "\(.function) \(.file):\(.line)"' out)" \
+    assert_agree "$(jq -r 'select(.user).user.frames[1:4][] | "\(.function) \(.file):\(.line)"' out)" \
         "$(sed 1d own)"
 }
 

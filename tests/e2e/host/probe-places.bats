@@ -19,16 +19,16 @@ check_counts() {
     assert_hits twin@twin.c 5
 }
 
-@test "clones, inlined copies and twins: gcc" {
+@test "clones, inlined copies and functions of one name: gcc" {
     run -0 nm "$PROBES/calls-gcc"
     for suffix in isra constprop part cold; do
         assert_contains "$output" ".$suffix"
     done
     check_counts gcc
 }
-@test "clones, inlined copies and twins: gcc -O0" { check_counts gcc-O0; }
-@test "clones, inlined copies and twins: clang" { check_counts clang; }
-@test "clones, inlined copies and twins: LTO" { check_counts lto; }
+@test "clones, inlined copies and functions of one name: gcc -O0" { check_counts gcc-O0; }
+@test "clones, inlined copies and functions of one name: clang" { check_counts clang; }
+@test "clones, inlined copies and functions of one name: LTO" { check_counts lto; }
 
 # assert_libc_calls: the fixture itself called each of the three functions 1,000 times.
 assert_libc_calls() {
@@ -42,7 +42,7 @@ assert_libc_calls() {
     assert_libc_calls
 }
 
-@test "so do those of a libc that stacktap has not loaded" {
+@test "indirect and versioned functions count once in a libc that stacktap has not loaded" {
     cp "$(gcc -print-file-name=libc.so.6)" .
     "$STACKTAP" count -f json -o out --no-inline -x ./libc.so.6 memcpy strlen realpath -- \
         env LD_LIBRARY_PATH="$PWD" "$PROBES/calls-gcc" 1000
@@ -91,7 +91,7 @@ assert_libc_calls() {
 
 @test "a return probe lets an exception through" {
     traced "p=$PROBES/throws:shop::Till::add(int)%return price \$retval" -- "$PROBES/throws"
-    assert_equal "$(<stdout)" "$("$PROBES/throws")"
+    assert_agree "$(<stdout)" "$("$PROBES/throws")"
     assert_values p '[[2, 2], [4, 6], [6, 12]]' '[.price, .["$retval"]]'
 }
 
@@ -148,7 +148,9 @@ assert_libc_calls() {
 @test "hundreds of returns in libc at once: the command is unharmed, and each call returns once" {
     "$STACKTAP" count -f json -o out --stack none --max-probes 20000 'libc:[a-r]*' \
         'libc:[a-r]*%return' -- ls -l "$PROBES_SOURCES" >listing 2>stderr
-    assert_equal "$(<listing)" "$(ls -l "$PROBES_SOURCES")"
+    assert_agree "$(<listing)" "$(ls -l "$PROBES_SOURCES")"
+    assert_accounted out
+    assert_json out 'stacks | map(.probe) | (map(select(endswith("%return")) | rtrimstr("%return")) - .) == []'
     assert_json out 'stacks | group_by(.probe | rtrimstr("%return")) | map(select(length == 2)) |
         length > 20, all(.[0].count == .[1].count)'
 }

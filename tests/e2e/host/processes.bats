@@ -1,4 +1,4 @@
-# An address is read against the mappings of its own moment.
+# An address is resolved with the mappings that its process had at the time of the hit.
 load ../helpers
 load ../unwind
 
@@ -47,7 +47,8 @@ start_waiting() {
 @test "a program that is replaced while it runs, before or after the attach" {
     for mode in copy auto; do
         for moment in before after; do
-            cp "$LIVES" program && cp "$FIXTURES/chain-renamed" new
+            cp "$LIVES" program
+            cp "$FIXTURES/chain-renamed" new
             ROUNDS=8 start_waiting ./program wait go
             [[ $moment == after ]] || mv new program
             start_tracer trace -f json --stack user --budget off --unwind "$mode" -p "$PID" libc:getpgid

@@ -26,13 +26,14 @@ has_recorded() {
     assert_accounted reported 3
     assert_frames reported user leaf folded_in descend descend descend descend main
     "$STACKTAP" trace './app:leaf text' -f json -- ./app 3 4 >traced
-    diff <(without_run <traced) <(without_run <reported)
+    assert_agree "$(without_run <reported)" "$(without_run <traced)"
 
     "$STACKTAP" trace './app:leaf text' -- ./app 3 4 >traced
     "$STACKTAP" report >reported
-    diff <(sed -E 's/^[0-9:.]+ app [0-9]+//' traced) <(sed -E 's/^[0-9:.]+ app [0-9]+//' reported)
+    assert_agree "$(sed -E 's/^[0-9:.]+ app [0-9]+//' reported)" "$(sed -E 's/^[0-9:.]+ app [0-9]+//' traced)"
     for format in text perf folded; do
         "$STACKTAP" count './app:leaf text' -f "$format" -- ./app 3 4 >counted
+        grep -q leaf counted
         "$STACKTAP" report --count -f "$format" | diff counted -
     done
 }
@@ -77,7 +78,7 @@ has_recorded() {
     has_recorded 2
 }
 
-@test "record writes through no link to a file" {
+@test "record does not follow a symbolic link at its output path" {
     echo precious >other
     ln -s other stacktap.data
     "$STACKTAP" record ./app:leaf -- ./app 1
@@ -93,15 +94,14 @@ has_recorded() {
         grep -aq descend "plain$values"
     done
     grep -aq SECRET 'plain text'
-    run ! grep -a SECRET plain
+    run -1 grep -a SECRET plain
 }
 
 @test "record pipes into report, whatever the command prints" {
-    set -o pipefail
     "$STACKTAP" record ./app:leaf -o - -- sh -c 'echo chatter; ./app 1000' 2>record.err |
         "$STACKTAP" report - --count -f json >out 2>err
     assert_accounted out 1000
-    run ! grep warning err
+    run -1 grep warning err
     grep chatter record.err
 }
 
@@ -146,7 +146,7 @@ has_recorded() {
     "$STACKTAP" trace './app:leaf text' -- ./app 1 1 0 $'a;\n\033[2J\xff"' >out
     grep -F 'a;\n\x1b[2J\xff" ' out
     grep -F 'text="a;\n\x1b[2J\xff\""' out
-    run ! grep $'\033' out
+    run -1 grep $'\033' out
 }
 
 @test "count -i prints each interval, and they add up" {
@@ -169,7 +169,7 @@ has_recorded() {
 }
 
 @test "trace ends quietly when its reader leaves" {
-    "$STACKTAP" trace -q ./app:leaf -- ./app 20000 2>err | head -n 1
-    assert_equal "${PIPESTATUS[0]}" 0
-    run ! grep -i 'pipe' err
+    "$STACKTAP" trace -q ./app:leaf -- ./app 20000 2>err | head -n 1 >first
+    grep -q app:leaf first
+    run -1 grep -i 'pipe' err
 }

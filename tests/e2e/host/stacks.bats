@@ -1,4 +1,4 @@
-# Stacks of every shape, from both halves of the unwinder.
+# Stacks of every shape, from the BPF unwinder and from a copy of the stack.
 load ../helpers
 load ../unwind
 
@@ -111,13 +111,14 @@ shape() {
 @test "return probes on the callers leave the true callers" {
     program=$FIXTURES/chain-plain
     both_ways "in=$program:leaf" "ur:$program:b" "ur:$program:a" -- "$program"
-    jq -c 'select(.probe == "in")' out >inner && mv inner out
+    jq -c 'select(.probe == "in")' out >inner
+    mv inner out
     assert_starts leaf b a main
 }
 
 @test "Go, stripped or not: 100 goroutines whose stacks grow on entry" {
     for program in "$FIXTURES"/goroutines{,-stripped}; do
-        both_ways "$program:main.leaf" -- "$program" grow
+        both_ways --bpf "$program:main.leaf" -- "$program" grow
         assert_accounted auto.json 100
         assert_accounted copy.json 100
         assert_starts main.leaf main.folded main.caller
@@ -132,6 +133,7 @@ shape() {
             node --perf-basic-prof --interpreted-frames-native-stack \
             "$CHECKOUT/tests/fixtures/unwind/jit.js" 20
         rm -f "/tmp/perf-$(jq -s 'first.pid' out).map"
+        assert_accounted out
         assert_complete out user
         assert_json out 'stacks[].user | functions | join("|") |
             test("getgroups.*jitInner.*jitOuter.*uv_run.*__libc_start_main")'
@@ -144,14 +146,38 @@ shape() {
     assert_json out 'stacks[].user | .end == "32-bit" and functions == ["_start"]'
 }
 
-@test "timed samples are complete, in C and in Go" {
+# assert_samples_complete SHARE FUNCTION: of 1,000 samples of $PID, that share is complete, and most
+# pass through the function. The shares are the targets of docs/performance.md.
+assert_samples_complete() {
     for mode in copy auto; do
-        "$STACKTAP" count -f json -o out --stack user --budget off --unwind "$mode" profile:hz:999 -- \
-            /usr/bin/python3 -c 'sorted(map(str, range(500000)))'
-        assert_json out 'stacks | length > 10, all(.user.end | IN("complete", "in-exec", null))'
-        start "$FIXTURES/goroutines" busy
-        "$STACKTAP" trace -f json -o out --stack user --budget off --unwind "$mode" -n 300 -p "$PID" profile:hz:999
-        end_started
-        assert_json out 'stacks | length > 10, (map(select(.user.end == "complete")) | length) > length * 0.9'
+        "$STACKTAP" count -f json -o out --stack user --budget off --buffer 64M --unwind "$mode" \
+            -n 1000 -p "$PID" profile:hz:999
+        assert_accounted out 1000
+        assert_json out 'stacks | share(.user.end == "complete") >= $share,
+            share(.user | in_order([$function])) > 0.5' --argjson share "$1" --arg function "$2"
+    done
+}
+
+@test "99.9% of the samples of a running python3 are complete" {
+    start /usr/bin/python3 -c 'open("ready", "w")
+while True: sorted(map(str, range(50000)))'
+    wait_until test -e ready
+    assert_samples_complete 0.999 Py_BytesMain
+}
+
+@test "99% of the samples of a running Go program are complete" {
+    start "$FIXTURES/goroutines" busy
+    wait_until test "/proc/$PID/exe" -ef "$FIXTURES/goroutines"
+    assert_samples_complete 0.99 main.work
+}
+
+@test "samples of a command are complete, except within exec and exit" {
+    for mode in copy auto; do
+        "$STACKTAP" count -f json -o out --stack user --budget off --buffer 64M --unwind "$mode" \
+            profile:hz:999 -- /usr/bin/python3 -c 'for _ in range(30): sorted(map(str, range(50000)))'
+        assert_accounted out
+        # A process that is exiting has no user stack left.
+        assert_json out 'stacks | all(.user.end | IN("complete", "in-exec", null)),
+            share(.user | .end == "complete" and in_order(["Py_BytesMain"])) > 0.9'
     done
 }

@@ -1,15 +1,11 @@
-# Real programs are stopped at random points. Wherever the stop signal finds them, both halves of
-# the unwinder must give the physical frames that an independent unwinder gives.
+# Real programs are stopped at random points. Wherever the stop signal finds them, the BPF unwinder
+# and a copy of the stack must both give the physical frames that eu-stack gives.
 load ../helpers
 
 : "${STOP_POINTS:=25}"
 
 is_stopped() {
-    ! grep -qv ') T ' "/proc/$1"/task/*/stat
-}
-
-has_hits() {
-    (($(wc -l <"$1") >= $2))
+    [[ $(cut -d ' ' -f 3 "/proc/$1"/task/*/stat | sort -u) == T ]]
 }
 
 # One line for each thread: its id and the run-time addresses of its frames.
@@ -30,7 +26,7 @@ sample() {
     for ((point = 0; point < STOP_POINTS; point++)); do
         sleep "0.00$((RANDOM % 90 + 10))"
         kill -STOP "$1"
-        until is_stopped "$1"; do :; done
+        wait_until is_stopped "$1"
         ask_eu_stack "$1" >"oracle.$point"
         kill -CONT "$1"
     done
@@ -44,16 +40,19 @@ lines_of() {
         [.tid, (.user.frames[] | select(.inlined | not) | .runtime_address)] | join(" ")' "$1"
 }
 
-compare_halves() {
+compare_unwinders() {
     assert_accounted auto.json "$STOP_POINTS"
-    assert_equal "$(lines_of auto.json)" "$(lines_of copy.json)"
-    assert_json auto.json 'summary.unwound_in_bpf > 0'
+    assert_accounted copy.json "$STOP_POINTS"
+    assert_agree "$(lines_of auto.json)" "$(lines_of copy.json)"
+    assert_json auto.json 'summary | .unwound_in_bpf > .hits / 2'
+    # A few instructions of hand-written assembly have wrong CFI.
+    assert_json auto.json 'stacks | map(select(.user.end != "complete")) | length <= 1'
 }
 
 # eu-stack gives up in some code that stacktap gets through, so its stack may be the shorter one.
 compare() {
     local point=0 same=0 ours theirs
-    compare_halves
+    compare_unwinders
     while read -r ours; do
         theirs=$(grep "^${ours%% *} " "oracle.$point")
         point=$((point + 1))
@@ -61,8 +60,6 @@ compare() {
         [[ $ours != "$theirs" ]] || same=$((same + 1))
     done < <(lines_of auto.json)
     ((same > STOP_POINTS / 2)) || fail "eu-stack got through only $same stacks"
-    # A few instructions of hand-written assembly have wrong CFI.
-    assert_json auto.json 'stacks | map(select(.user.end != "complete")) | length <= 1'
 }
 
 # check COMMAND...: for a command that works until it is killed.
@@ -93,10 +90,10 @@ while True:
     check openssl speed -seconds 600 rsa2048
 }
 
-@test "Go, as far as eu-stack can know: it follows no switch of stacks and does not stop at goexit" {
+@test "Go, up to the first switch of stacks, which eu-stack cannot follow" {
     start "$FIXTURES/goroutines" busy
     sample "$PID"
-    compare_halves
+    compare_unwinders
     point=0
     while read -r ours; do
         theirs=$(grep "^${ours%% *} " "oracle.$point")
@@ -105,13 +102,12 @@ while True:
     done < <(jq -r 'select(.type == "hit") | [.user.frames[] | select(.inlined | not)] as $frames |
         ($frames | map(.function // "" | test("^runtime.(systemstack|nanotime1|sigtramp|sigreturn|asyncPreempt)|^time.now")) |
             index(true) // length) as $last | [.tid, $frames[:$last + 1][].runtime_address] | join(" ")' auto.json)
-    assert_json auto.json 'stacks | map(select(.user.end == "complete")) | length >= $most' \
-        --argjson most $((STOP_POINTS * 9 / 10))
+    assert_equal "$point" "$STOP_POINTS"
 }
 
-@test "node: the halves agree in generated code" {
+@test "node: both unwinders agree in generated code" {
     start node "$CHECKOUT/tests/fixtures/unwind/jit.js"
     wait_until grep -q rwx "/proc/$PID/maps"
     sample "$PID"
-    compare_halves
+    compare_unwinders
 }

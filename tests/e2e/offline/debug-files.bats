@@ -10,7 +10,7 @@ PROGRAM=$NAMES/bfd-pie
     assert_equal "$(chain -e app "$(call_of "$PROGRAM" leaf)")$(<err)" "?"
     for packing in none zlib zlib-gnu zstd; do
         objcopy --compress-debug-sections="$packing" app.debug packed
-        [[ $packing != zstd ]] || readelf -t packed 2>/dev/null | grep -q ZSTD
+        [[ $packing != zstd ]] || assert_contains "$(readelf -t packed 2>/dev/null)" ZSTD
         file_by_build_id app packed "$packing"
         assert_full_chain app "$PROGRAM" --debug-dir "$packing"
     done
@@ -114,7 +114,7 @@ PROGRAM=$NAMES/bfd-pie
         (($(wc -l <err) <= 1)) || fail "$file" "$(<err)"
     done
     for file in damaged/filled.debug_{info,abbrev,line}; do
-        assert_contains "$(chain -e "$file" "$(call_of "$PROGRAM" leaf)")" b
+        [[ $(chain -e "$file" "$(call_of "$PROGRAM" leaf)") =~ (^|, )b( other.c:[0-9]+)?$ ]]
         assert_contains "$(<err)" "warning: $(realpath "$file") is truncated or corrupt"
     done
 }
@@ -146,7 +146,7 @@ PROGRAM=$NAMES/bfd-pie
     running=$("$STACKTAP" debuginfo --kernel | awk '$1 == "build-id:" { print $2 }')
     for command in symbolize debuginfo; do
         run -1 "$STACKTAP" "$command" --kernel -k "$PROGRAM" </dev/null
-        assert_contains "$output" "kernel: $running"
+        assert_contains "$output" "kernel: ${running:?}"
         assert_contains "$output" "$(build_id "$PROGRAM")"
     done
 }

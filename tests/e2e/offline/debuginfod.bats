@@ -49,7 +49,7 @@ serves() {
     touch port.go
     wait "$PID"
     assert_contains "$(<out)" "helper (inlined)"
-    run ! grep -q $'[\r\033]' err
+    run -1 grep -q $'[\r\033]' err
 }
 
 @test "a silent server meets a deadline, and the next run does not wait for it" {

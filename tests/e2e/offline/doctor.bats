@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 load ../helpers
 
-@test "doctor without privilege fails, gives the mend and checks the rest" {
+@test "doctor without privilege fails, gives the fix and checks the rest" {
     local drop=()
     ((EUID)) || drop=(setpriv --bounding-set -all --inh-caps -all)
     run -1 "${drop[@]}" "$STACKTAP" doctor

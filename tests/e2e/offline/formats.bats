@@ -51,9 +51,11 @@ END
 
 @test "an incomplete stack gives its reason in every format" {
     for format in text json perf folded flamegraph pprof; do
-        "$STACKTAP" report "$SAMPLE" -p 300 -f "$format" | gzip -dcf | grep -aq no-mapping
+        "$STACKTAP" report "$SAMPLE" -p 300 -f "$format" | gzip -dcf >incomplete
+        grep -aq no-mapping incomplete
         "$STACKTAP" report "$SAMPLE" -p 200 -f "$format" | gzip -dcf >whole
-        run ! grep -aE 'incomplete:|no-mapping' whole
+        grep -aq send_all whole
+        run -1 grep -aE 'incomplete:|no-mapping' whole
     done
 }
 
@@ -61,7 +63,7 @@ END
     "$STACKTAP" report "$SAMPLE" --count -f json >out
     assert_accounted --lost 3 --skipped 2 out 13
     assert_json out '(stacks | map(.count)) == [5, 2, 1],
-        (stacks[].user.frames[] | has("runtime_address") | not),
+        ([stacks[].user.frames[] | has("runtime_address")] | unique == [false]),
         stacks[0].kernel.frames[1].runtime_address == "0xffffffff83234567"'
 }
 
@@ -133,9 +135,9 @@ END
 
 @test "a flame graph zooms, searches, reverses and tells frames apart" {
     "$STACKTAP" report "$SAMPLE" -f flamegraph -o out.html
-    run ! grep -E 'https?:|src=|href=|@import|url\(' out.html
+    run -1 grep -E 'https?:|src=|href=|@import|url\(' out.html
     use_flamegraph out.html 'box=send_all&search=^tcp_|JS:'
-    assert_json seen.json 'def box($name): first(.[] | select(.name == $name));
+    assert_json seen.json 'def box($name): first(.[] | select(.name == $name)) // error("no box \($name)");
         .[0] | (.start | box("send_all").share == 62.5, box("JS:run").share == 25,
             box("send_all").kind == "user", box("tcp_sendmsg").kind == "kernel",
             box("[incomplete:no-mapping]").kind == "incomplete",
@@ -161,11 +163,11 @@ END
         for counting in '' --count; do
             report_of hostile -f "$format" ${counting:+"$counting"} >out 2>err
             iconv -f UTF-8 -t UTF-8 out err >/dev/null
-            LC_ALL=C run ! grep -P '[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]' out err
+            LC_ALL=C run -1 grep -P '[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]' out err
             assert_equal "$(wc -l <out)" "${expected[$format]}"
         done
     done
-    run ! grep '^#' out
+    run -1 grep '^#' out
     report_of hostile -f json >out
     assert_json out 'stacks[] | (.comm, .container.name, .values.word, .user.frames[0].function) ==
         "#a;b\n\"c\" \\ \u001b[31m</script><!--<img src=x>\ufffd\u009b (x)"'
@@ -177,7 +179,7 @@ END
     report_of hostile -f pprof -o out.pb.gz
     go tool pprof -raw out.pb.gz >raw
     grep -F 'comm:[#a;b\n"c" \ \x1b[31m</script>' raw
-    run ! grep $'\033' raw
+    run -1 grep $'\033' raw
     report_of hostile -f flamegraph -o out.html
     use_flamegraph out.html 'search=(x'
     assert_json seen.json '.[0] | .images == 0, (.matches | length) == 5,
@@ -191,7 +193,7 @@ END
     NO_COLOR=1 on_terminal report "$SAMPLE" >plain
     TERMINAL=dumb on_terminal report "$SAMPLE" >simple
     on_terminal report "$SAMPLE" -o file
-    run ! grep $'\033' plain simple file
+    run -1 grep $'\033' plain simple file
     sed $'s/\033\[[0-9]*m//g' coloured | diff - plain
 }
 
@@ -204,13 +206,12 @@ END
     assert_equal "$(<out)" kept
 }
 
-@test "a full disk is an error, and a reader that has left is none" {
+@test "a full disk is an error, and a closed pipe is not" {
     for format in text json perf folded pprof flamegraph; do
         run -1 "$STACKTAP" report "$SAMPLE" -f "$format" -o /dev/full
         assert_contains "$output" 'No space left on device'
     done
     "$FIXTURES/synthesize" many 100000 >many.data
-    "$STACKTAP" report many.data 2>err | head -n 1
-    assert_equal "${PIPESTATUS[0]}" 0
-    [[ ! -s err ]]
+    "$STACKTAP" report many.data 2>err | head -n 1 >first
+    [[ -s first && ! -s err ]]
 }

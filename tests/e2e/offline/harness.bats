@@ -32,6 +32,24 @@ load ../helpers
     done
 }
 
+@test "nothing passes for want of output" {
+    echo '{"type": "summary", "hits": 0}' >none
+    echo '{"type": "hit", "user": {"frames": [{"function": "a"}]}}' >one
+    assert_json one 'stacks | all(.type == "hit"), (.[].user | frame("a") != null)'
+    run ! assert_json none 'stacks | all(.type == "hit")'
+    run ! assert_json one 'true, (stacks[].user | frame("b").line > 0)'
+    run ! assert_json absent 'length == 0'
+    run ! assert_contains text ''
+    run ! assert_agree '' ''
+    run ! assert_agree a b
+    run ! eval 'false | true'
+}
+
+@test "a share is of hits, not of distinct stacks" {
+    jq -cn '{type: "stack", count: 3, good: true}, {type: "stack", count: 1}' >out
+    assert_json out 'stacks | share(.good) == 0.75, share(false) == 0'
+}
+
 @test "the tally counts a suite that did not run as a failure" {
     printf '%s\n' 'ok 1 a' 'ok 2 b # skip why' >one.tap
     run -0 "$CHECKOUT/tests/tally" one.tap

@@ -40,8 +40,9 @@ agree_with_llvm() {
     done
 }
 
-@test "code that the linker discarded lends its lines to nothing" {
-    run ! address_of "$NAMES/gc" unused
+@test "no address gets the lines of code that the linker discarded" {
+    readelf -sW "$NAMES/gc" >kept
+    run -1 grep -w unused kept
     assert_full_chain "$NAMES/gc" "$NAMES/gc"
     assert_equal "$(chain -e "$NAMES/gc" "$(address_of "$NAMES/gc" _start)" 0x10 | xargs)" "_start ?"
 }
@@ -51,7 +52,7 @@ agree_with_llvm() {
     hidden=$(address_of "$NAMES/library.so" first 1)
     ((hidden > $(address_of library.so exported)))
     "$STACKTAP" symbolize -f json -e library.so "$(address_of library.so exported 1)" "$hidden" >out
-    assert_json out '.[0].symbol == "exported+0x1", (.[1] | .symbol == null, (.frames[] |
+    assert_json out '.[0].symbol == "exported+0x1", (.[1] | .symbol == null, (.frames[0] |
         .function == null, .address == $at, (.object | endswith("/library.so"))))' --arg at "$hidden"
 }
 
@@ -78,14 +79,14 @@ agree_with_llvm() {
     objdump -d -j .plt "$NAMES/bfd-static" | awk '/jmp/ { sub(":", ""); print $1 }' >asked
     symbols -e "$NAMES/bfd-static" <asked >named
     grep -qx 'strlen@plt+0x0' named
-    run ! grep -v '@plt+0x0$' named
+    run -1 grep -v '@plt+0x0$' named
 }
 
 @test "stubs disturb no other symbol" {
     for program in "$NAMES"/{bfd-pie,ibt,mold-pie}; do
         readelf -sW "$program" | awk '$3 != 0 && $7 != "UND" && $4 ~ /FUNC|OBJECT/ && $8 !~ /\$/ {
             sub(/@.*/, "", $8); print $2, $8 "+0x0" }' >expected
-        assert_equal "$(cut -d' ' -f1 expected | symbols -e "$program")" "$(cut -d' ' -f2 expected)"
+        assert_agree "$(cut -d' ' -f1 expected | symbols -e "$program")" "$(cut -d' ' -f2 expected)"
     done
 }
 
@@ -128,7 +129,7 @@ agree_with_llvm() {
         strip -o stripped "$program"
         for file in "$program" stripped; do
             "$STACKTAP" symbolize -f json -e "$file" "$address" >out
-            assert_equal "$(jq -r '.frames[] | "\(.function) \(.file):\(.line)"' out)" "$(sed 1d own)"
+            assert_agree "$(jq -r '.frames[] | "\(.function) \(.file):\(.line)"' out)" "$(sed 1d own)"
             assert_json out '.[0].frames | map(.inlined) == [true, true, false], .[2].offset == $offset' \
                 --argjson offset $((address - $(address_of "$program" main.physical)))
         done

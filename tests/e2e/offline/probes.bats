@@ -36,7 +36,7 @@ setup() {
 
 @test "an unknown name comes with those that exist" {
     refused 1 ./app:nunbers
-    assert_contains "$output" numbers
+    assert_contains "$output" "did you mean: numbers"
     refused 1 './app:items itme'
     assert_contains "$output" 'in scope: item index pair callback'
     refused 1 './app:items item->nmae'
@@ -50,7 +50,7 @@ setup() {
     refused 1 usdt:./app:shop:sail
     assert_contains "$output" shop:sale
     refused 1 watch:./app:tabel
-    assert_contains "$output" table
+    assert_contains "$output" "did you mean: table"
     refused 1 libcc:malloc
     assert_contains "$output" "no library or program is called 'libcc'"
 }

@@ -20,7 +20,7 @@ delivered() {
     "$STACKTAP" report "$SAMPLE" -f json | diff - "${SAMPLE%.data}.json"
 }
 
-@test "today's writer keeps all that version 1 did" {
+@test "the current writer stores everything that version 1 did" {
     "$FIXTURES/synthesize" sample | "$STACKTAP" report - -f json | diff - "${SAMPLE%.data}.json"
 }
 
@@ -58,7 +58,7 @@ delivered() {
     done
     "$STACKTAP" report 300.data 50000.data 100.data 200.data -f json >out
     assert_accounted out 400
-    assert_json out 'stacks | map(.time_ns) | . == sort'
+    assert_json out 'stacks | map(.time_ns) | . == sort, first < last'
     "$STACKTAP" report ./*.data "$SAMPLE" "$SAMPLE" --count -f json >out
     assert_accounted --lost 6 --skipped 4 out 426
     assert_json out 'stacks | map(.count) == [400, 10, 4, 2]'
@@ -67,7 +67,7 @@ delivered() {
 @test "recordings that were joined with cat read as both" {
     cat "$SAMPLE" "$SAMPLE" | "$STACKTAP" report - -f json >out 2>err
     assert_accounted --lost 6 --skipped 4 out 26
-    run ! grep warning err
+    run -1 grep warning err
 }
 
 @test "a cut recording gives its whole chunks and a warning" {
@@ -85,10 +85,10 @@ delivered() {
     "$STACKTAP" report damaged.data --count -f json >out 2>err
     assert_accounted --lost some out 100000
     grep "warning: damaged.data: skipped 1 damaged chunk; $(summary out lost) hits are lost" err
-    run ! grep 'cut short' err
+    run -1 grep 'cut short' err
 }
 
-@test "what is no recording is refused by name, and -o is left alone" {
+@test "a file that is not a recording is refused by name, and -o is left alone" {
     cp "$SAMPLE" newer.data
     overwrite newer.data 8 '\x02'
     printf 'PERFILE2\x68\0\0\0' >perf.data

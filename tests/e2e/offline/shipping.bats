@@ -1,4 +1,4 @@
-# The manual page, completion and `make install`, held against --help.
+# The manual page, completion and `make install`, compared with --help.
 load ../helpers
 
 commands() {
@@ -54,15 +54,15 @@ END
     entries() {
         sed -n "/^.SH $1/,/^.SH/{/^.TP/{n;s/\\\\-/-/g;p}}" "$CHECKOUT/docs/stacktap.1"
     }
-    assert_equal "$(entries COMMANDS | cut -d ' ' -f 2)" "$(commands)"
-    assert_equal "$(entries OPTIONS | grep -oE -- ' --?[a-z][a-z-]*' | tr -d ' ' | sort)" \
+    assert_agree "$(entries COMMANDS | cut -d ' ' -f 2)" "$(commands)"
+    assert_agree "$(entries OPTIONS | grep -oE -- ' --?[a-z][a-z-]*' | tr -d ' ' | sort)" \
         "$(for command in $(commands); do options "$command"; done | sort -u)"
 }
 
 @test "bash completes commands, options and values" {
-    assert_equal "$(bash_offers '' | grep -v '^-')" "$(commands | sort)"
+    assert_agree "$(bash_offers '' | grep -v '^-')" "$(commands | sort)"
     for command in $(commands); do
-        assert_equal "$(bash_offers "$command" -)" "$(options "$command")"
+        assert_agree "$(bash_offers "$command" -)" "$(options "$command")"
     done
     assert_equal "$(bash_offers trace --stack '' | xargs)" "both kernel none user"
     assert_equal "$(bash_offers count -f fl)" flamegraph
@@ -78,7 +78,7 @@ END
     done
     output=$(zsh_offers 'stacktap count -')
     for option in $(options count); do
-        assert_contains "$output" "$option"
+        grep -qE -- "(^|\s)$option(\s|$)" <<<"$output" || fail "zsh does not offer $option:" "$output"
     done
     assert_contains "$(zsh_offers 'stacktap trace --stack ')" kernel
     assert_contains "$(zsh_offers 'stacktap trace --budget ')" off

@@ -75,8 +75,11 @@ PROGRAM=$NAMES/lld-no-pie
         {
             "$CHECKOUT/tests/compare-names" --list "$program" 300
             nm "$program" | awk 'NF == 3 && NR < 1000 { print $1 }'
-            objdump -d -j .plt -j .plt.got -j .plt.sec "$program" 2>/dev/null | sed -nE 's/^ +(\w+):.*/\1/p'
+            # objdump fails on a program without stubs.
+            { objdump -d -j .plt -j .plt.got -j .plt.sec "$program" 2>/dev/null || true; } |
+                sed -nE 's/^ +(\w+):.*/\1/p'
         } >asked
+        (($(wc -l <asked) > 300))
         for format in text json; do
             "$STACKTAP" symbolize --addresses -f "$format" -e "$program" <asked >normal 2>&1
             "$STACKTAP_SANITIZED" symbolize --addresses -f "$format" -e "$program" <asked >sanitized 2>&1

@@ -13,7 +13,7 @@ unwinds_in_bpf() {
 }
 
 # warm ARGUMENT... -- COMMAND...: traces a command that would go on for long. Where BPF unwinds, the
-# run is made longer until BPF has had its tables for some of the hits.
+# run is made longer until BPF has had its tables for most of the hits.
 warm() {
     local hits
     for hits in 30 150 750; do
@@ -24,9 +24,9 @@ warm() {
             assert_json out 'summary | .unwound_in_bpf == 0 and .unwound_from_copy == .hits'
             return
         fi
-        (($(summary out unwound_in_bpf) == 0)) || return 0
+        (($(summary out unwound_in_bpf) <= hits / 2)) || return 0
     done
-    fail "no stack was unwound in BPF:" "$(tail -n 1 out)"
+    fail "most stacks were not unwound in BPF:" "$(tail -n 1 out)"
 }
 
 # assert_one_stack FUNCTION...: all hits have the same user stack, which starts with just these.
@@ -36,14 +36,14 @@ assert_one_stack() {
 }
 
 @test "ping: the inline chain under getaddrinfo, down to the program's entry" {
-    # Under QEMU, s390x gets no reply, so ping's status says nothing.
-    traced trace 'libc:inet_pton af src' -- ping -6 -c1 -W1 ::1 || true
+    # Under QEMU, s390x gets no reply, and ping then exits with 1.
+    traced trace 'libc:inet_pton af src' -- ping -6 -c1 -W1 ::1 || [[ $? == 1 && $GUEST == s390x ]]
+    assert_accounted out
     assert_frames out user inet_pton gaih_inet getaddrinfo __libc_start_main
     assert_complete out user
-    assert_json out 'stacks[] | .values == {af: 10, src: "::1"}, (.user.frames |
-        (.[] | select(.function == "gaih_inet") | .inlined),
-        (.[] | select(.function == "getaddrinfo") | .inlined == false and .line > 0),
-        (last.object | endswith("/ping")))'
+    assert_json out 'stacks[] | .values == {af: 10, src: "::1"}, (.user |
+        frame("gaih_inet").inlined, (frame("getaddrinfo") | .inlined == false and .line > 0),
+        (.frames[-1].object | endswith("/ping")))'
 }
 
 @test "a return address still in its register, an inlined frame and a frame of run-time size" {
@@ -133,6 +133,7 @@ if number > 2 && item->small == -300 && item->name == \"widget\"" -- "$PROGRAM" 
 @test "timed samples of a running process" {
     start "$PROGRAM" spin 100000
     traced count profile:hz:99 -p "$PID" -n 20 --budget off
+    assert_accounted out 20
     # In the middle of a context switch, s390x cannot read user memory.
     assert_json out 'stacks[] | .user.end == "complete" or
         (.user.end == "unreadable-stack" and has("kernel") and $guest == "s390x")' --arg guest "${GUEST:-}"

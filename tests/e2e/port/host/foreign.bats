@@ -16,8 +16,8 @@ report() {
 @test "a foreign recording reads the same here" {
     for work in chain send; do
         report "$work"
-        diff <(jq -S . "$RECORDED/$work.json") <(jq -S . out)
-        assert_json out 'stacks[].user.frames[] | select(.function == "main", .function == "__libc_start_main") | .line > 0'
+        assert_agree "$(jq -S . out)" "$(jq -S . "$RECORDED/$work.json")"
+        assert_json out 'stacks[].user | frame("main", "__libc_start_main").line > 0'
     done
 }
 
@@ -36,16 +36,17 @@ report() {
 @test "the arm64 kernel ran with a KASLR slide" {
     [[ $GUEST == arm64 ]] || skip "QEMU 7.2 gives s390x none"
     report send
-    assert_json out 'stacks[].kernel.frames[] | .address != .runtime_address'
+    assert_json out 'stacks[].kernel.frames[] | has("address"), has("runtime_address"), .address != .runtime_address'
 }
 
 @test "symbolize agrees with llvm-symbolizer on a foreign program" {
     llvm-objdump-19 -d --disassemble-symbols=leaf,inner,outer "$PROGRAM" |
         sed -nE 's/^ *([0-9a-f]+):.*/0x\1/p' >addresses
     (($(wc -l <addresses) > 30))
-    diff <(llvm-symbolizer-19 -e "$PROGRAM" --output-style=JSON <addresses |
-        jq -c '[.Symbol[] | [.FunctionName, .Line]]') \
-        <("$STACKTAP" symbolize -e "$PROGRAM" -f json <addresses | jq -c '[.frames[] | [.function // "", .line // 0]]')
+    assert_agree "$("$STACKTAP" symbolize -e "$PROGRAM" -f json <addresses |
+        jq -c '[.frames[] | [.function // "", .line // 0]]')" \
+        "$(llvm-symbolizer-19 -e "$PROGRAM" --output-style=JSON <addresses |
+            jq -c '[.Symbol[] | [.FunctionName, .Line]]')"
 }
 
 @test "symbolize names a foreign program's PLT stubs as objdump does" {
