@@ -16,5 +16,9 @@ typedef void notice_sink(enum notice_level level, const char *message);
 
 void notice_set_sink(notice_sink *sink);
 PRINTF(2, 3) void notice(enum notice_level level, const char *format, ...);
-/* Sends a message unless the same one was sent this way before. */
+
+#define NOTICE_MEMORY 4096
+
+/* Sends a message unless it is among the last NOTICE_MEMORY distinct ones that this function was
+ * given at that level. Waits for nothing but the sink. */
 PRINTF(2, 3) void notice_once(enum notice_level level, const char *format, ...);
