@@ -244,6 +244,8 @@ static struct elf_file *conclude(struct hunt *hunt, bool download)
         SCOPED(heap) char *path = NULL;
         SCOPED(error)
         struct error *error = debuginfod_fetch(&hunt->build_id, hunt->search->object->path, &path);
+        if (error && error->code == EAGAIN && hunt->search->try_again)
+            *hunt->search->try_again = true;
         if (error)
             pass_over(hunt, "debuginfod", false, xstrdup(error->message));
         else

@@ -32,6 +32,7 @@ struct debug_search {
     struct elf_file *program; /* the object's own file, or NULL */
     bool download;
     struct candidates *passed_over; /* may be NULL */
+    bool *try_again; /* may be NULL; set if a download failed for a reason that may pass */
 };
 
 /* NULL if there is none. A file with symbols and no DWARF is the last resort. */

@@ -17,8 +17,7 @@
 #include "base/parse.h"
 #include "base/thread.h"
 
-#define DEFAULT_PATIENCE_SECONDS 10
-#define REMEMBER_SECONDS 600
+#define DEFAULT_TIMEOUT_SECONDS 10
 #define POLL_PERIOD (20 * MILLISECOND)
 #define REPORT_PERIOD (500 * MILLISECOND)
 
@@ -33,15 +32,20 @@ static struct {
 } library;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool fetching;
-static const char *given_up; /* why, once this run has */
+static atomic_bool fetching, cancelled;
 
-/* The library calls back only about once a second, so it runs on a thread that can be left behind.
- */
+/* Under `lock`. No download starts before `until`. */
+static struct {
+    uint64_t until;
+    const char *reason;
+} backoff;
+
+/* libdebuginfod checks for cancellation only about once a second, so each download runs on a thread
+ * of its own, which the caller can abandon. Whichever of the two ends last frees this. */
 struct download {
     struct build_id id;
     atomic_long bytes, total;
-    atomic_bool cancelled;
+    atomic_bool abandoned;
     atomic_int holders;
     int result;
     char *path;
@@ -84,7 +88,7 @@ static int on_progress(debuginfod_client *client, long bytes, long total)
         download->bytes = bytes;
         download->total = total;
     }
-    return download->cancelled;
+    return download->abandoned;
 }
 
 static void *run_download(void *argument)
@@ -138,15 +142,16 @@ static char *silence_marker(void)
 
 enum outcome {
     FINISHED,
+    CANCELLED,
     INTERRUPTED,
     SILENT
 };
 
 static enum outcome wait_for(pthread_t thread, struct download *download, const char *name)
 {
-    uint64_t patience;
-    if (!parse_number(getenv("DEBUGINFOD_TIMEOUT") ?: "", &patience) || patience > INT32_MAX)
-        patience = DEFAULT_PATIENCE_SECONDS;
+    uint64_t timeout;
+    if (!parse_number(getenv("DEBUGINFOD_TIMEOUT") ?: "", &timeout) || timeout > INT32_MAX)
+        timeout = DEFAULT_TIMEOUT_SECONDS;
     unsigned interrupts = interrupt_count();
     uint64_t start = clock_now(), moved = start, next_report = start + REPORT_PERIOD / 2;
     for (long bytes = 0;;) {
@@ -158,10 +163,13 @@ static enum outcome wait_for(pthread_t thread, struct download *download, const 
             bytes = download->bytes;
             moved = now;
         }
-        if (interrupt_count() != interrupts || (patience && now - moved > patience * SECOND)) {
-            download->cancelled = true;
+        bool interrupted = interrupt_count() != interrupts;
+        if (cancelled || interrupted || (timeout && now - moved > timeout * SECOND)) {
+            download->abandoned = true;
             pthread_detach(thread);
-            return interrupt_count() != interrupts ? INTERRUPTED : SILENT;
+            if (cancelled)
+                return CANCELLED;
+            return interrupted ? INTERRUPTED : SILENT;
         }
         if (now >= next_report) {
             report(download, name, now - start);
@@ -185,27 +193,57 @@ static bool find_in_cache(const struct build_id *id, const char *marker, char **
     return true;
 }
 
-static struct error *give_up(const char *reason)
+static struct error *failure_with(int code, const char *reason)
 {
-    given_up = reason;
-    notice_once(NOTICE_WARNING, "debuginfod: %s; going on without downloads", reason);
-    return error_new("%s", reason);
+    struct error *error = error_new("%s", reason);
+    error->code = code;
+    return error;
 }
 
-static struct error *fetch(const struct build_id *id, const char *name, char **path)
+static struct error *back_off(const char *reason)
 {
-    SCOPED(heap) char *marker = silence_marker();
-    struct stat status;
-    if (find_in_cache(id, marker, path))
+    backoff.reason = reason;
+    backoff.until = clock_now() + DEBUGINFOD_BACKOFF_SECONDS * SECOND;
+    notice_once(NOTICE_WARNING, "debuginfod: %s; going on without downloads for %d minutes", reason,
+                DEBUGINFOD_BACKOFF_SECONDS / 60);
+    return failure_with(EAGAIN, reason);
+}
+
+/* `result` is libdebuginfod's: a descriptor or a negated errno value. */
+static struct error *explain_result(int result, const char *marker)
+{
+    if (result >= 0)
         return NULL;
-    if (given_up)
-        return error_new("%s", given_up);
-    if (!stat(marker, &status) && time(NULL) - status.st_mtime < REMEMBER_SECONDS) {
-        notice(NOTICE_INFO, "to ask debuginfod again now, remove %s", marker);
-        return give_up("the server was silent a few minutes ago");
+    if (result == -ETIME) {
+        unlink(marker);
+        SCOPED(fd) int fd = open(marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return back_off("the server did not answer in time (DEBUGINFOD_TIMEOUT sets the seconds)");
+    }
+    if (result == -ECONNREFUSED || result == -EHOSTUNREACH)
+        return back_off("cannot reach the server in DEBUGINFOD_URLS");
+    if (result == -ENOENT)
+        return failure_with(ENOENT, "the server does not have it");
+    struct error *error = error_errno(-result, "the download failed");
+    /* DEBUGINFOD_MAXSIZE refuses the same file every time. */
+    if (result != -EFBIG)
+        error->code = EAGAIN;
+    return error;
+}
+
+static struct error *fetch(const struct build_id *id, const char *name, const char *marker,
+                           char **path)
+{
+    struct stat status;
+    if (cancelled)
+        return failure_with(ECANCELED, "cancelled");
+    if (clock_now() < backoff.until)
+        return failure_with(EAGAIN, backoff.reason);
+    if (!stat(marker, &status) && time(NULL) - status.st_mtime < DEBUGINFOD_BACKOFF_SECONDS) {
+        notice_once(NOTICE_INFO, "to ask debuginfod again now, remove %s", marker);
+        return back_off("the server was silent a few minutes ago");
     }
     if (!load_library())
-        return give_up("libdebuginfod.so.1 is not installed");
+        return back_off("libdebuginfod.so.1 is not installed");
 
     struct download *download = NEW(struct download);
     *download = (struct download){.id = *id, .holders = 2};
@@ -226,25 +264,22 @@ static struct error *fetch(const struct build_id *id, const char *name, char **p
         }
     }
     release(download);
+    if (outcome == CANCELLED)
+        return failure_with(ECANCELED, "cancelled");
     if (outcome == INTERRUPTED)
-        return give_up("interrupted");
-    if (result == -ETIME) {
-        unlink(marker);
-        SCOPED(fd) int fd = open(marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        return give_up("the server did not answer in time (DEBUGINFOD_TIMEOUT sets the seconds)");
-    }
-    if (result == -ECONNREFUSED || result == -EHOSTUNREACH)
-        return give_up("cannot reach the server in DEBUGINFOD_URLS");
-    if (result == -ENOENT)
-        return error_new("the server does not have it");
-    return result < 0 ? error_errno(-result, "the download failed") : NULL;
+        return back_off("interrupted");
+    return explain_result(result, marker);
 }
 
 struct error *debuginfod_fetch(const struct build_id *id, const char *name, char **path)
 {
+    ASSERT_MAY_WAIT();
+    SCOPED(heap) char *marker = silence_marker();
+    if (find_in_cache(id, marker, path))
+        return NULL;
     pthread_mutex_lock(&lock);
     fetching = true;
-    struct error *error = fetch(id, name, path);
+    struct error *error = fetch(id, name, marker, path);
     fetching = false;
     pthread_mutex_unlock(&lock);
     return error;
@@ -253,4 +288,9 @@ struct error *debuginfod_fetch(const struct build_id *id, const char *name, char
 bool debuginfod_is_fetching(void)
 {
     return fetching;
+}
+
+void debuginfod_cancel(void)
+{
+    cancelled = true;
 }

@@ -1,13 +1,23 @@
-/* Downloads debug files through libdebuginfod, which is loaded on first use. */
+/* Downloads debug files through libdebuginfod, which is loaded on first use. Any thread that may
+ * wait can download; downloads take turns.
+ */
 #pragma once
 
 #include "object/elf.h"
 
+/* How long no download is started after the servers failed or the user interrupted one. */
+#define DEBUGINFOD_BACKOFF_SECONDS 600
+
 bool debuginfod_is_configured(void);
-/* Gives the path of the file in the client's cache. Reports progress as it goes, and gives up when
- * the user interrupts or the server is silent for DEBUGINFOD_TIMEOUT seconds (10 by default). After
- * either, this run asks no more; and for ten minutes no run waits for the same silent servers.
- */
+/* Gives the path of the file in the client's cache, which the caller frees. Reports progress as it
+ * goes, and gives up when the user interrupts or the server is silent for DEBUGINFOD_TIMEOUT
+ * seconds (10 by default). Other runs of stacktap also back off from a silent server. The code of
+ * an error is EAGAIN if a call after the backoff may succeed. */
 MUST_CHECK struct error *debuginfod_fetch(const struct build_id *id, const char *name, char **path);
-/* Whether a call of debuginfod_fetch is under way. Safe in a signal handler. */
+/* Whether a download is under way. Safe in a signal handler. */
 bool debuginfod_is_fetching(void);
+/* For the rest of the process, makes every debuginfod_fetch fail with ECANCELED and no message:
+ * those under way or waiting their turn within some 20 ms, and later ones at once. Files that are
+ * already in the client's cache are still found. Never waits; safe on any thread and in a signal
+ * handler. */
+void debuginfod_cancel(void);

@@ -2,9 +2,11 @@
 
 #include <dwarf.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/notice.h"
 #include "object/debug_search.h"
+#include "object/debuginfod.h"
 #include "object/elf_tables.h"
 #include "symbol/demangle.h"
 #include "symbol/elf_symbols.h"
@@ -42,6 +44,12 @@ struct symbolizer {
     struct go_table *go;
     struct perf_map *jit;
 
+    /* After a download failed. What was read without the file may be in use, so a later success
+     * goes to another symbolizer, which then names the addresses. */
+    bool download_failed;
+    uint64_t retry_time;
+    struct symbolizer *successor;
+
     struct map namings;
     struct map demangled; /* by the address of the mangled name */
 };
@@ -76,6 +84,7 @@ void symbolizer_close(struct symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
+    symbolizer_close(symbolizer->successor);
     map_clear(&symbolizer->namings, free);
     map_clear(&symbolizer->demangled, free);
     perf_map_close(symbolizer->jit);
@@ -122,8 +131,16 @@ struct elf_file *symbolizer_program(struct symbolizer *symbolizer)
 
 static struct debug_search search_for(struct symbolizer *symbolizer)
 {
-    return (struct debug_search){symbolizer->object, symbolizer_program(symbolizer),
-                                 symbolizer->depth == SYMBOLIZER_FULL, &symbolizer->passed_over};
+    return (struct debug_search){.object = symbolizer->object,
+                                 .program = symbolizer_program(symbolizer),
+                                 .download = symbolizer->depth == SYMBOLIZER_FULL,
+                                 .passed_over = &symbolizer->passed_over,
+                                 .try_again = &symbolizer->download_failed};
+}
+
+static void schedule_retry(struct symbolizer *symbolizer)
+{
+    symbolizer->retry_time = clock_now() + DEBUGINFOD_BACKOFF_SECONDS * SECOND;
 }
 
 static bool wants_separate_file(struct symbolizer *symbolizer)
@@ -175,6 +192,7 @@ struct elf_file *symbolizer_debug_file(struct symbolizer *symbolizer)
         struct debug_search search = search_for(symbolizer);
         if (wants_separate_file(symbolizer))
             symbolizer->separate = debug_file_find(&search);
+        schedule_retry(symbolizer);
         struct elf_file *file = symbolizer->separate ?: symbolizer->program;
         if (file && !place_in(symbolizer, file))
             elf_file_close(TAKE(symbolizer->separate));
@@ -200,6 +218,7 @@ const char *symbolizer_shared_file(struct symbolizer *symbolizer, struct elf_fil
         struct debug_search search = search_for(symbolizer);
         symbolizer->shared = debug_file_find_shared(&search, symbolizer_debug_file(symbolizer),
                                                     &symbolizer->shared_name);
+        schedule_retry(symbolizer);
     }
     *file = symbolizer->shared;
     return symbolizer->shared_name;
@@ -449,8 +468,35 @@ static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t addres
     return naming;
 }
 
+/* Grows with each find: a debug file, DWARF in that file, and its dwz file. */
+static int debug_coverage(const struct symbolizer *symbolizer)
+{
+    int coverage = symbolizer->shared != NULL;
+    if (symbolizer->separate)
+        coverage += 1 + elf_has_contents(symbolizer->separate, ".debug_info");
+    return coverage;
+}
+
+static void retry_download(struct symbolizer *symbolizer)
+{
+    SCOPED(symbolizer)
+    struct symbolizer *fresh = symbolizer_open(symbolizer->object, symbolizer->depth);
+    struct elf_file *shared;
+    symbolizer_shared_file(fresh, &shared);
+    schedule_retry(symbolizer);
+    if (debug_coverage(fresh) > debug_coverage(symbolizer))
+        symbolizer->successor = TAKE(fresh);
+    else
+        symbolizer->download_failed = fresh->download_failed;
+}
+
 const struct naming *symbolizer_name(struct symbolizer *symbolizer, uint64_t address, bool exact)
 {
+    if (symbolizer->download_failed && !symbolizer->successor &&
+        clock_now() >= symbolizer->retry_time)
+        retry_download(symbolizer);
+    if (symbolizer->successor)
+        return symbolizer_name(symbolizer->successor, address, exact);
     /* A JIT may put other code at an address, so its symbol is part of the key. */
     const struct symbol *symbol =
         symbolizer->jit ? perf_map_at(symbolizer->jit, address - !exact) : NULL;
