@@ -1,6 +1,6 @@
 /* A whole ELF file, in which probes of every kind are resolved: its DWARF, notes and code. */
 #include "base/file.h"
-#include "probe/planner.h"
+#include "probe/plan/planner.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "event/decode.h"
 #include "output/sites.h"
-#include "probe/planner.h"
+#include "probe/plan/planner.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

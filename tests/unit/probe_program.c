@@ -8,8 +8,8 @@
 
 #include "event/decode.h"
 #include "event/value.h"
-#include "probe/program.h"
-#include "probe/tracepoint.h"
+#include "probe/compile/program.h"
+#include "probe/compile/tracepoint_fields.h"
 
 static const char format[] = "name: sample\nID: 77\nformat:\n"
                              "\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n"

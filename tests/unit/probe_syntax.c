@@ -5,7 +5,7 @@
 #include <cmocka.h>
 
 #include "object/loader.h"
-#include "probe/points.h"
+#include "probe/locate/point.h"
 
 static void assert_place(const char *text, const char *default_object, const char *expected)
 {

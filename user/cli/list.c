@@ -1,8 +1,8 @@
 #include "capture/target/targets.h"
 #include "cli/commands.h"
 #include "object/debug_search.h"
-#include "probe/browse.h"
-#include "probe/syntax.h"
+#include "output/listing.h"
+#include "probe/syntax/probe.h"
 
 /* A path stands for all its functions, and a source file for all its lines. */
 static char *complete_pattern(const char *pattern, const struct options *options)

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/notice.h"
 #include "object/loader.h"
-#include "probe/planner.h"
-#include "probe/program.h"
+#include "probe/compile/program.h"
+#include "probe/plan/planner.h"
 
 static struct error *parse_for_tracing(const char *text, const char *default_object,
                                        struct probe **probe)

@@ -1,0 +1,325 @@
+/* From an expression to where its value is. */
+#include <sys/param.h>
+
+#include "base/suggest.h"
+#include "probe/compile/compiler.h"
+
+#define MAX_ERRNO_NAME 200
+
+void compiler_emit(struct ops *ops, const struct fragment *code)
+{
+    enum value_status status = code->count > MAX_FRAGMENT ? VALUE_UNAVAILABLE : VALUE_OK;
+    if (status)
+        VEC_PUSH(ops, (struct op){.code = OP_FAIL, .operand = status});
+    for (unsigned i = 0; !status && i < code->count; i++)
+        VEC_PUSH(ops, code->ops[i]);
+}
+
+struct ops *compiler_ops_for(struct compiler *compiler, const struct term *term)
+{
+    return term->on_entry && compiler->has_entry ? &compiler->on_entry : &compiler->on_hit;
+}
+
+uint32_t compiler_slot(struct compiler *compiler, uint32_t size, bool shown)
+{
+    uint32_t *used = shown ? &compiler->values_size : &compiler->scratch_size, slot = *used;
+    *used += 8 + roundup(size, 8);
+    return shown ? slot : slot | SCRATCH;
+}
+
+struct fragment compiler_number(struct compiler *compiler, const struct term *term)
+{
+    struct fragment code = term_value(term);
+    if (compiler_ops_for(compiler, term) == &compiler->on_hit || fragment_is_constant(&code) ||
+        fragment_status(&code) != VALUE_OK)
+        return code;
+    uint32_t slot = compiler_slot(compiler, 8, false);
+    compiler_emit(&compiler->on_entry, &code);
+    VEC_PUSH(&compiler->on_entry, (struct op){.code = OP_STORE, .slot = slot});
+    return fragment_of((struct op){.code = OP_FETCH, .slot = slot});
+}
+
+struct error *compiler_fault(const struct compiler *compiler, const struct expression *where,
+                             const char *format, ...)
+{
+    SCOPED(text) struct text message = {0};
+    TEXT_ADD_VARIADIC(&message, format);
+    return probe_mark(compiler->probe, where->at, error_new("%s", text_string(&message)));
+}
+
+static struct error *wrong_type(const struct compiler *compiler, const struct expression *where,
+                                struct type *type, const char *complaint)
+{
+    SCOPED(text) struct text spelling = {0};
+    type_spell(type, "", &spelling);
+    return compiler_fault(compiler, where, "'%s' %s", text_string(&spelling), complaint);
+}
+
+static void set_number(struct compiler *compiler, struct term *term, struct fragment code,
+                       bool is_signed)
+{
+    term_set(term, type_integer(compiler->scope->types, 8, is_signed), &code, false);
+}
+
+static void set_constant(struct compiler *compiler, struct term *term, uint64_t number,
+                         bool is_signed)
+{
+    *term = (struct term){.user = compiler->scope->user};
+    set_number(compiler, term, fragment_constant(number), is_signed);
+}
+
+static bool find_constant(const char *name, struct type *peer, uint64_t *value)
+{
+    const char *last = strrchr(name, ':') ? strrchr(name, ':') + 1 : name;
+    for (size_t i = 0; peer && i < type_enumerators(peer)->count; i++) {
+        *value = peer->enumerators.items[i].value;
+        if (!strcmp(peer->enumerators.items[i].name, last))
+            return true;
+    }
+    for (*value = 1; *name == 'E' && *value < MAX_ERRNO_NAME; ++*value)
+        if (!strcmp(strerrorname_np((int)*value) ?: "", name))
+            return true;
+    *value = !strcmp(name, "true");
+    return *value || !strcmp(name, "false") || !strcmp(name, "NULL");
+}
+
+static struct error *evaluate_returned(struct compiler *compiler, const struct expression *name,
+                                       struct term *term)
+{
+    if (!compiler->scope->returns)
+        return probe_mark(
+            compiler->probe, name->at,
+            error_usage("%s is known only at a return; add %%return to the function", name->text));
+    if (!strcmp(name->text, "$retval")) {
+        scope_result(compiler->scope, term);
+        return term->type->kind == TYPE_VOID ? compiler_fault(compiler, name, "%s returns nothing",
+                                                              compiler->scope->point->name)
+                                             : NULL;
+    }
+    set_constant(compiler, term, 0, false);
+    if (compiler->has_entry)
+        set_number(compiler, term,
+                   fragment_of((struct op){.code = OP_FETCH, .slot = DURATION_SLOT}), false);
+    term->is_duration = true;
+    return NULL;
+}
+
+static struct error *evaluate_name(struct compiler *compiler, const struct expression *name,
+                                   struct type *peer, struct term *term)
+{
+    uint64_t value;
+    if (!strcmp(name->text, "$retval") || !strcmp(name->text, "$duration"))
+        return evaluate_returned(compiler, name, term);
+    bool is_constant = find_constant(name->text, peer, &value);
+    if (!is_constant && scope_find(compiler->scope, name->text, term))
+        return NULL;
+    if (is_constant || scope_find_enumerator(compiler->scope, name->text, &value)) {
+        set_constant(compiler, term, value, true);
+        return NULL;
+    }
+    struct error *error = scope_explain_unknown(compiler->scope, name->text);
+    SCOPED(suggestions) struct suggestions near = {.wanted = name->text};
+    for (size_t i = 0; peer && i < type_enumerators(peer)->count; i++)
+        suggestions_offer(&near, peer->enumerators.items[i].name);
+    return probe_mark(compiler->probe, name->at, suggestions_hint(&near, error));
+}
+
+static void list_members(struct type *type, unsigned depth, struct suggestions *near,
+                         struct text *list)
+{
+    VEC_EACH(member, type_members(type)) {
+        if (member->name)
+            suggestions_offer(near, member->name);
+        if (member->name && list->length < 2000)
+            text_add_listed(list, " ", member->name);
+        if (!member->name && depth < 4)
+            list_members(member->type, depth + 1, near, list);
+    }
+}
+
+static struct error *evaluate_member(struct compiler *compiler, const struct expression *access,
+                                     struct term *term)
+{
+    SCOPED(error) struct error *error = evaluate(compiler, access->left, NULL, term);
+    if (error && access->left->kind == EXPRESSION_NAME) {
+        /* The name of a Go global has a dot in it. */
+        SCOPED(heap) char *whole = xformat("@%s.%s", access->left->text, access->text);
+        if (compiler->scope->user && scope_find(compiler->scope, whole, term))
+            return NULL;
+    }
+    TRY(TAKE(error));
+    struct type *outer = term->type;
+    if (outer->kind == TYPE_POINTER)
+        term_dereference(term);
+    if (term->type->kind != TYPE_STRUCT)
+        return wrong_type(compiler, access, outer, "has no members");
+    struct member member;
+    if (type_find_member(term->type, access->text, &member)) {
+        term_enter_member(term, &member);
+        return NULL;
+    }
+    SCOPED(suggestions) struct suggestions near = {.wanted = access->text};
+    SCOPED(text) struct text list = {0};
+    SCOPED(heap) char *complaint = xformat("has no member '%s'", access->text);
+    list_members(term->type, 0, &near, &list);
+    return error_hint(suggestions_hint(&near, wrong_type(compiler, access, term->type, complaint)),
+                      "members: %s", list.length ? text_string(&list) : "none that are described");
+}
+
+/* Makes `term` the result of an operation on it and `other`. Unless both are known on entry, it is
+ * made at the hit. */
+static void combine(struct compiler *compiler, struct term *term, const struct term *other,
+                    uint64_t scale, enum opcode operation)
+{
+    struct fragment left = term_value(term), right = term_value(other);
+    if (term->on_entry != other->on_entry && !fragment_is_constant(&right)) {
+        left = compiler_number(compiler, term);
+        right = compiler_number(compiler, other);
+        term->on_entry = false;
+    }
+    fragment_append(&left, &right);
+    if (scale != 1) {
+        fragment_add(&left, fragment_constant(scale).ops[0]);
+        fragment_add(&left, (struct op){.code = OP_MULTIPLY});
+    }
+    fragment_add(&left, (struct op){.code = operation});
+    term_set(term, term->type, &left, false);
+}
+
+/* A Go slice is indexed like its array. */
+static void enter_slice(struct term *term)
+{
+    struct member array;
+    if (term->type->name && starts_with(term->type->name, "[]") &&
+        type_find_member(term->type, "array", &array))
+        term_enter_member(term, &array);
+}
+
+static struct error *evaluate_index(struct compiler *compiler, const struct expression *access,
+                                    struct term *term)
+{
+    struct term index;
+    TRY(evaluate(compiler, access->left, NULL, term));
+    TRY(evaluate_integer(compiler, access->right, NULL, &index));
+    enter_slice(term);
+    struct type *type = term->type, *element = type_target(type);
+    if (type->kind != TYPE_ARRAY && type->kind != TYPE_POINTER && type->kind != TYPE_INTEGER)
+        return wrong_type(compiler, access, type, "is neither an array nor a pointer");
+    type_members(element);
+    uint64_t stride = element->kind == TYPE_VOID ? 8 : element->size;
+    struct fragment code = term_value(&index);
+    if (fragment_is_constant(&code)) {
+        uint64_t number = (uint64_t)code.ops[0].operand;
+        if (type->kind == TYPE_ARRAY && type->count > 1 && number >= type->count)
+            return wrong_type(compiler, access, type, "has no such element");
+        if (type->kind == TYPE_ARRAY)
+            term_enter_member(term, &(struct member){.type = element});
+        else
+            term_dereference(term);
+        term->bit_offset += number * stride * 8;
+        return NULL;
+    }
+    if (type->kind == TYPE_ARRAY) {
+        term_address(term, &code);
+        term_set(term, type_pointer(element), &code, false);
+    }
+    combine(compiler, term, &index, stride, OP_ADD);
+    term_dereference(term);
+    return NULL;
+}
+
+static struct error *evaluate_cast(struct compiler *compiler, const struct expression *cast,
+                                   struct term *term)
+{
+    TRY(evaluate(compiler, cast->left, NULL, term));
+    if (cast->cast > CAST_HEX)
+        return NULL;
+    bool reinterprets = (term->untyped && term->pieces[0].in_memory) || !type_is_scalar(term->type);
+    uint64_t size = cast->number ?: type_is_scalar(term->type) ? term->type->size : 8;
+    struct type *type = type_integer(compiler->scope->types, size, cast->cast == CAST_SIGNED);
+    if (reinterprets) {
+        term->type = type;
+    } else {
+        struct fragment code = term_value(term);
+        term_set(term, type, &code, false);
+    }
+    term->untyped = term->is_errno = term->is_duration = false;
+    term->is_hex = cast->cast == CAST_HEX;
+    return NULL;
+}
+
+static struct error *evaluate_unary(struct compiler *compiler, const struct expression *expression,
+                                    struct term *term)
+{
+    struct fragment code;
+    if (expression->kind == EXPRESSION_ADDRESS) {
+        TRY(evaluate(compiler, expression->left, NULL, term));
+        term_address(term, &code);
+        term_set(term, type_pointer(term->type), &code, false);
+        term->untyped = term->is_errno = false;
+        return NULL;
+    }
+    TRY(evaluate_integer(compiler, expression->left, NULL, term));
+    if (expression->kind == EXPRESSION_DEREFERENCE) {
+        term_dereference(term);
+        return NULL;
+    }
+    code = term_value(term);
+    if (fragment_is_constant(&code)) {
+        code = fragment_constant(0 - (uint64_t)code.ops[0].operand);
+    } else {
+        fragment_add(&code, fragment_constant(UINT64_MAX).ops[0]);
+        fragment_add(&code, (struct op){.code = OP_MULTIPLY});
+    }
+    set_number(compiler, term, code, true);
+    return NULL;
+}
+
+static struct error *evaluate_mask(struct compiler *compiler, const struct expression *mask,
+                                   struct term *term)
+{
+    struct term right;
+    TRY(evaluate_integer(compiler, mask->left, NULL, term));
+    TRY(evaluate_integer(compiler, mask->right, term->type, &right));
+    combine(compiler, term, &right, 1, OP_AND);
+    if (term->type->kind == TYPE_POINTER)
+        set_number(compiler, term, term->pieces[0].code, false);
+    return NULL;
+}
+
+struct error *evaluate(struct compiler *compiler, const struct expression *expression,
+                       struct type *peer, struct term *term)
+{
+    set_constant(compiler, term, expression->number, expression->number <= INT64_MAX);
+    switch (expression->kind) {
+    case EXPRESSION_NUMBER:
+        return NULL;
+    case EXPRESSION_NAME:
+        return evaluate_name(compiler, expression, peer, term);
+    case EXPRESSION_MEMBER:
+        return evaluate_member(compiler, expression, term);
+    case EXPRESSION_INDEX:
+        return evaluate_index(compiler, expression, term);
+    case EXPRESSION_CAST:
+        return evaluate_cast(compiler, expression, term);
+    case EXPRESSION_MASK:
+        return evaluate_mask(compiler, expression, term);
+    case EXPRESSION_DEREFERENCE:
+    case EXPRESSION_ADDRESS:
+    case EXPRESSION_NEGATE:
+        return evaluate_unary(compiler, expression, term);
+    case EXPRESSION_STRING:
+        return compiler_fault(compiler, expression, "a string can only be compared, with == or !=");
+    default:
+        return compiler_fault(compiler, expression, "a comparison is not a value");
+    }
+}
+
+struct error *evaluate_integer(struct compiler *compiler, const struct expression *expression,
+                               struct type *peer, struct term *term)
+{
+    TRY(evaluate(compiler, expression, peer, term));
+    if (!type_is_scalar(term->type) || term->type->kind == TYPE_FLOAT)
+        return wrong_type(compiler, expression, term->type, "is neither an integer nor a pointer");
+    return NULL;
+}

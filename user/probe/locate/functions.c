@@ -1,0 +1,421 @@
+#include "probe/locate/point.h"
+
+#include <dwarf.h>
+
+#include "base/file.h"
+#include "base/glob.h"
+#include "base/map.h"
+#include "base/notice.h"
+#include "base/suggest.h"
+#include "object/elf_tables.h"
+#include "probe/locate/code.h"
+#include "probe/locate/dies.h"
+#include "symbol/demangle.h"
+#include "symbol/go.h"
+
+void points_guard(struct points *points)
+{
+    VEC_EACH(point, points)
+        free(point->name);
+    VEC_FREE(points);
+}
+
+/* With hidden addresses, every kernel function is at 0 and only its symbol tells it apart. */
+static struct point *push(struct points *points, struct binary *binary, uint64_t address,
+                          const char *name)
+{
+    VEC_PUSH(points,
+             (struct point){.binary = binary,
+                            .address = address,
+                            .symbol = symbols_at(symbolizer_symbols(binary->symbolizer), address),
+                            .name = xstrdup_or_null(name)});
+    return VEC_LAST(points);
+}
+
+struct point *points_add(struct points *points, struct binary *binary, uint64_t address,
+                         const char *name)
+{
+    for (size_t i = points->count; i-- && points->items[i].binary == binary;)
+        if (points->items[i].address == address)
+            return NULL;
+    return push(points, binary, address, name);
+}
+
+bool point_find_function(struct point *point)
+{
+    struct units *units = point->has_function ? NULL : symbolizer_units(point->binary->symbolizer);
+    struct unit *unit = units ? units_at(units, point->address) : NULL;
+    Dwarf_Die functions[MAX_INLINE_DEPTH];
+    size_t count = unit ? unit_functions_at(unit, point->address, functions) : 0;
+    if (count) {
+        point->function = functions[point->entry || point->name ? 0 : count - 1];
+        point->has_function = true;
+    }
+    return point->has_function;
+}
+
+static bool has_suffix(const struct symbol *symbol, const char *kind)
+{
+    return symbol && strstr(symbol_suffix(symbol->name), kind);
+}
+
+bool point_is_clone(const struct point *point)
+{
+    return point->symbol && glob_matches_any("*.isra* *.constprop* *.part* *.cold* *.spec* *.arg*",
+                                             symbol_suffix(point->symbol->name));
+}
+
+/* The search for one function in one binary. */
+struct search {
+    struct binary *binary;
+    const struct probe *probe;
+    struct matcher matcher;
+    struct points found;
+    struct map addresses;
+    bool has_ifunc;
+};
+
+static void search_guard(struct search *search)
+{
+    matcher_guard(&search->matcher);
+    points_guard(&search->found);
+    map_guard(&search->addresses);
+}
+
+static struct point *add_entry(struct search *search, uint64_t address, const char *name)
+{
+    struct binary *binary = search->binary;
+    const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
+    struct go_function function;
+    bool hidden = binary->kernel && kernel_hides_addresses(binary->kernel) &&
+                  !symbolizer_debug_file(binary->symbolizer);
+    if (!hidden &&
+        (!binary_has_code(binary, address) || !map_add(&search->addresses, KEY(address))))
+        return NULL;
+    bool go = table && go_function_at(table, address, &function) && function.start == address;
+    struct point *point =
+        push(&search->found, binary, go ? code_after_stack_check(binary, address) : address, name);
+    point->entry = true;
+    point->go = go;
+    point->optional = search->matcher.glob;
+    return point;
+}
+
+static bool has_version(struct binary *binary, const struct symbol *symbol, const char *version)
+{
+    struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
+    struct elf_symbols table = file ? elf_symbols_of(file, SHT_DYNSYM) : (struct elf_symbols){0};
+    for (size_t i = 0; i < table.count; i++)
+        if (elf_symbol_at(&table, i).address == symbol->address &&
+            !strcmp(elf_symbol_version(&table, i) ?: "", version))
+            return true;
+    return false;
+}
+
+static bool is_candidate(const struct search *search, const struct symbol *symbol)
+{
+    if (symbol->kind == SYMBOL_PLT)
+        return ends_with(search->probe->function, "@plt");
+    /* A breakpoint in a table of constants would change what the program computes. */
+    if (symbol->kind == SYMBOL_DATA ||
+        (symbol->untyped && search->matcher.glob && !search->binary->kernel))
+        return false;
+    /* The padding before a kernel function never runs. */
+    return !search->binary->kernel ||
+           (!starts_with(symbol->name, "__pfx_") && !starts_with(symbol->name, "__cfi_"));
+}
+
+static void add_symbol(struct search *search, const struct symbol *symbol, const char *name)
+{
+    if (search->probe->version && !has_version(search->binary, symbol, search->probe->version))
+        return;
+    if (symbol->kind == SYMBOL_IFUNC) {
+        SCOPED(vec) struct numbers addresses = {0};
+        ifunc_implementations(search->binary, symbol, &addresses);
+        VEC_EACH(address, &addresses) {
+            add_entry(search, *address, name);
+            VEC_EACH(point, &search->found)
+                point->indirect |= point->address == *address;
+        }
+        search->has_ifunc = true;
+        return;
+    }
+    struct point *point = add_entry(search, symbol->address, name);
+    if (point)
+        point->symbol = symbol;
+}
+
+static void find_symbols(struct search *search)
+{
+    VEC_EACH(symbol, symbolizer_symbols(search->binary->symbolizer)) {
+        if (!is_candidate(search, symbol))
+            continue;
+        SCOPED(heap) char *name = matcher_try_symbol(&search->matcher, symbol->name);
+        if (name && (!has_suffix(symbol, ".cold") || strstr(search->probe->function, ".cold")))
+            add_symbol(search, symbol, name);
+    }
+    const struct go_table *table =
+        search->binary->kernel ? NULL : symbolizer_go_table(search->binary->symbolizer);
+    struct go_function function;
+    for (size_t i = 0; table && i < go_function_count(table); i++)
+        if (go_function_get(table, i, &function) &&
+            matcher_accepts(&search->matcher, function.name))
+            add_entry(search, function.start, function.name);
+}
+
+/* gcc describes the rest of a function that it split, where it put that back, as a call from the
+ * function's own name. */
+static bool is_rejoined_part(Dwarf_Die *die)
+{
+    uint64_t line = die_number(die, DW_AT_call_line, 0);
+    return line && line == die_number(die, DW_AT_decl_line, 0) &&
+           die_number(die, DW_AT_call_column, 0) == die_number(die, DW_AT_decl_column, 0) &&
+           die_number(die, DW_AT_call_file, 0) == die_number(die, DW_AT_decl_file, 0);
+}
+
+/* Where no entry is stated, a copy may begin with code of no line that was hoisted out of a loop.
+ */
+static uint64_t skip_hoisted(struct binary *binary, Dwarf_Die *die, uint64_t address)
+{
+    struct unit *unit = dwarf_hasattr(die, DW_AT_entry_pc)
+                            ? NULL
+                            : units_at(symbolizer_units(binary->symbolizer), address);
+    const struct line_table *table = unit ? unit_lines(unit) : NULL;
+    const struct line_row *row = table ? line_table_at(table, address) : NULL;
+    for (; row && row < table->rows.items + table->rows.count && !row->ends_sequence; row++) {
+        uint64_t at = row->address > address ? row->address : address;
+        if (row->line && dwarf_haspc(die, at) > 0)
+            return at;
+    }
+    return address;
+}
+
+static void add_die(struct search *search, Dwarf_Die *die)
+{
+    struct binary *binary = search->binary;
+    uint64_t address;
+    if (!die_entry(die, &address) || !binary_has_code(binary, address))
+        return;
+    const char *linked = die_symbol_name(die);
+    SCOPED(heap) char *name = linked ? matcher_try_symbol(&search->matcher, linked) : NULL;
+    bool mangled = linked && *linked == '_' && strcmp(linked, search->matcher.word) != 0;
+    if (!name || !mangled) {
+        free(name);
+        name = die_qualified_name(die);
+        if (!name || !matcher_accepts(&search->matcher, name))
+            return;
+    }
+    if (dwarf_tag(die) == DW_TAG_subprogram) {
+        if (!has_suffix(symbols_at(symbolizer_symbols(binary->symbolizer), address), ".cold"))
+            add_entry(search, address, name);
+        return;
+    }
+    address = skip_hoisted(binary, die, address);
+    /* A fortified wrapper has the name of the function that it goes on to call. */
+    if (is_rejoined_part(die) || (dwarf_hasattr_integrate(die, DW_AT_artificial) && !mangled) ||
+        !map_add(&search->addresses, KEY(address)))
+        return;
+    struct point *point = push(&search->found, binary, address, name);
+    point->function = *die;
+    point->has_function = point->inlined = true;
+}
+
+static bool is_in_file(struct point *point, const char *file)
+{
+    const char *path =
+        point_find_function(point) ? die_file(point->binary, &point->function) : NULL;
+    if (path)
+        return path_has_tail(path, file);
+    return point->symbol && point->symbol->file &&
+           !strcmp(path_base(point->symbol->file), path_base(file));
+}
+
+static bool same_source(struct point *one, struct point *other)
+{
+    if (point_find_function(one) && point_find_function(other))
+        return !strcmp(die_file(one->binary, &one->function) ?: "",
+                       die_file(other->binary, &other->function) ?: "");
+    const char *file = one->symbol->file, *other_file = other->symbol ? other->symbol->file : NULL;
+    return !file || !other_file || !strcmp(file, other_file);
+}
+
+/* Whether the calls that arrive at the point have passed another one: it is the rest of a function
+ * whose head is elsewhere, or an old version that hands over to the new. */
+static bool is_second_stop(struct search *search, struct point *point)
+{
+    bool part = has_suffix(point->symbol, ".part") && !strstr(search->probe->function, ".part");
+    if (point->inlined || !point->symbol || (!part && !point->symbol->old_version))
+        return false;
+    VEC_EACH(other, &search->found) {
+        if (other == point || strcmp(other->name, point->name) != 0)
+            continue;
+        if (part ? (other->inlined || !has_suffix(other->symbol, ".part")) &&
+                       (search->matcher.glob || same_source(point, other))
+                 : code_refers_to(search->binary, point->address, other->address)) {
+            if (part && !search->matcher.glob && !symbolizer_units(search->binary->symbolizer))
+                notice_once(NOTICE_WARNING,
+                            "%s was split for inlining; calls from inlined copies of its head can "
+                            "be found only with debug information",
+                            point->name);
+            return true;
+        }
+    }
+    return false;
+}
+
+void points_of_function(struct binary *binary, const struct probe *probe, struct points *points)
+{
+    SCOPED(search) struct search search = {binary, probe, .matcher = matcher_of(probe->function)};
+    find_symbols(&search);
+    if (!search.matcher.glob && !search.has_ifunc && !probe->version && !probe->has_offset &&
+        !*symbol_suffix(probe->function)) {
+        SCOPED(vec) struct dies dies = {0};
+        dies_of_function(binary, search.matcher.word, &dies);
+        VEC_EACH(die, &dies)
+            add_die(&search, die);
+    }
+    VEC_EACH(point, &search.found) {
+        if ((probe->file && !is_in_file(point, probe->file)) || is_second_stop(&search, point))
+            continue;
+        VEC_PUSH(points, *point);
+        VEC_LAST(points)->name = xstrdup(point->name);
+    }
+}
+
+static struct error *check_address(struct binary *binary, uint64_t address)
+{
+    if (!binary_has_code(binary, address))
+        return error_new("0x%jx is not in the code of %s", (uintmax_t)address, binary->name);
+    /* The kernel checks its own instructions. */
+    return binary->kernel && !binary_bytes(binary, address).size
+               ? NULL
+               : code_check_boundary(binary, address);
+}
+
+static struct error *find_offsets(struct binary *binary, const struct probe *probe,
+                                  struct points *points)
+{
+    SCOPED(points) struct points entries = {0};
+    points_of_function(binary, probe, &entries);
+    size_t originals = 0;
+    VEC_EACH(entry, &entries)
+        originals += !point_is_clone(entry);
+    VEC_EACH(entry, &entries) {
+        if (originals && point_is_clone(entry))
+            continue;
+        struct extent extent = {entry->address, UINT64_MAX};
+        if (entry->address)
+            binary_extent(binary, entry->address, &extent);
+        if (probe->offset >= extent.end - extent.start)
+            return error_new("%s has only 0x%jx bytes", entry->name,
+                             (uintmax_t)(extent.end - extent.start));
+        uint64_t address = extent.start + probe->offset;
+        if (probe->offset && entry->address)
+            TRY(check_address(binary, address));
+        struct point *point = push(points, binary, address, entry->name);
+        point->symbol = entry->symbol;
+        point->entry = !probe->offset;
+        point->go = entry->go;
+        point->optional = entry->optional;
+    }
+    return NULL;
+}
+
+static struct error *find_address(struct binary *binary, uint64_t address, struct points *points)
+{
+    if (binary->module)
+        return NULL;
+    if (binary->kernel)
+        address = symbolizer_file_address(binary->symbolizer, address - binary->object->slide);
+    TRY(check_address(binary, address));
+    struct extent extent;
+    push(points, binary, address, NULL)->entry =
+        binary_extent(binary, address, &extent) && extent.start == address;
+    return NULL;
+}
+
+struct error *points_find(struct binary *binary, const struct probe *probe, struct points *points)
+{
+    if (probe->has_line || probe->source_pattern)
+        return lines_find_points(binary, probe, points);
+    if (!probe->function)
+        return find_address(binary, probe->offset, points);
+    if (probe->has_offset)
+        return find_offsets(binary, probe, points);
+    points_of_function(binary, probe, points);
+    return NULL;
+}
+
+static void offer_functions(struct binary *binary, struct suggestions *near)
+{
+    VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer)) {
+        if ((symbol->kind != SYMBOL_FUNCTION && symbol->kind != SYMBOL_IFUNC) ||
+            starts_with(symbol->name, "__pfx_"))
+            continue;
+        SCOPED(heap)
+        char *stem = xstrndup(symbol->name, (size_t)(symbol_suffix(symbol->name) - symbol->name));
+        SCOPED(heap) char *name = demangle(stem, false);
+        suggestions_offer(near, name ?: stem);
+    }
+    const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
+    struct go_function function;
+    for (size_t i = 0; table && i < go_function_count(table); i++)
+        if (go_function_get(table, i, &function))
+            suggestions_offer(near, function.name);
+}
+
+static struct error *explain_other_file(const struct probe *probe, struct points *elsewhere)
+{
+    SCOPED(strings) struct strings files = {0};
+    VEC_EACH(point, elsewhere) {
+        const char *file =
+            point_find_function(point) ? die_file(point->binary, &point->function) : NULL;
+        if (file || (point->symbol && (file = point->symbol->file)))
+            VEC_PUSH(&files, xstrdup(file));
+    }
+    if (!files.count)
+        return error_context(symbolizer_explain_no_dwarf(elsewhere->items[0].binary->symbolizer),
+                             "cannot tell which file %s is from", probe->function);
+    strings_sort_unique(&files);
+    struct error *error = error_new("%s has no function %s", probe->file, probe->function);
+    for (size_t i = 0; i < files.count && i < MAX_SUGGESTIONS; i++)
+        error = error_hint(error, "there is one in %s", files.items[i]);
+    return error;
+}
+
+struct error *points_explain_none(struct binary *binary, const struct probe *probe)
+{
+    if (!probe->function)
+        return error_new("%s has no code from a file called %s", binary->name, probe->file ?: "");
+    struct probe anywhere = {.function = probe->function};
+    SCOPED(points) struct points elsewhere = {0};
+    if (probe->file || probe->version || probe->has_offset)
+        points_of_function(binary, &anywhere, &elsewhere);
+    if (elsewhere.count && probe->version)
+        return error_hint(
+            error_new("%s has no version %s of %s", binary->name, probe->version, probe->function),
+            "'readelf --dyn-syms' shows the versions");
+    if (elsewhere.count && probe->file)
+        return explain_other_file(probe, &elsewhere);
+    if (elsewhere.count)
+        return error_new("%s exists only inlined, so it has no offsets; name a line",
+                         probe->function);
+    if (binary_symbol(binary, probe->function, SYMBOL_IFUNC))
+        return error_hint(error_new("cannot tell which code %s runs for %s, an indirect function",
+                                    binary->name, probe->function),
+                          "probe an implementation by its name or address");
+    struct error *error =
+        error_new("%s has no function %s'%s'", binary->name,
+                  glob_has_wildcard(probe->function) ? "that matches " : "", probe->function);
+    if (binary_symbol(binary, probe->function, SYMBOL_DATA))
+        return error_hint(error, "that is a variable; a place that starts with watch: takes one");
+    SCOPED(suggestions) struct suggestions near = {.wanted = probe->function};
+    offer_functions(binary, &near);
+    error = suggestions_hint(&near, error);
+    if (!near.count && !symbolizer_units(binary->symbolizer))
+        error = error_hint(error,
+                           "an inlined or stripped function needs debug information; see "
+                           "'stacktap debuginfo %s'",
+                           binary->kernel ? "--kernel" : binary->object->path);
+    return error;
+}

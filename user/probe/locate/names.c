@@ -1,0 +1,114 @@
+#include <ctype.h>
+
+#include "base/glob.h"
+#include "base/text.h"
+#include "probe/locate/point.h"
+#include "symbol/demangle.h"
+
+const char *symbol_suffix(const char *symbol)
+{
+    static const char *const kinds[] = {"isra",       "constprop",   "part",    "cold",
+                                        "lto_priv",   "llvm",        "__uniq",  "clone",
+                                        "localalias", "specialized", "argelim", "argprom"};
+    for (const char *dot = strchr(symbol, '.'); dot; dot = strchr(dot + 1, '.')) {
+        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+            if (!starts_with(dot + 1, kinds[i]))
+                continue;
+            const char *rest = dot + 1 + strlen(kinds[i]);
+            bool numbered = rest[0] == '.' && isdigit((unsigned char)rest[1]);
+            if (numbered || (!*rest && glob_matches_any("cold localalias arg*", kinds[i])))
+                return dot;
+        }
+    }
+    return strchr(symbol, '\0');
+}
+
+/* Drops template arguments and ABI tags. */
+static char *plain_name(const char *name)
+{
+    struct text plain = {0};
+    unsigned depth = 0;
+    for (const char *at = name; *at; at++) {
+        if (!depth && starts_with(at, "operator")) {
+            text_add(&plain, at);
+            break;
+        }
+        if (*at == '<' && at - name >= 2 && at[-1] == ':' && !depth && plain.length >= 2)
+            plain.length -= 2;
+        if ((*at == '<' && at != name) || starts_with(at, "[abi:"))
+            depth++;
+        else if (depth)
+            depth -= *at == '>' || *at == ']';
+        else
+            text_add_char(&plain, *at);
+    }
+    return text_take(&plain);
+}
+
+struct matcher matcher_of(const char *pattern)
+{
+    SCOPED(heap) char *demangled = demangle(pattern, false);
+    SCOPED(heap) char *plain = plain_name(demangled ?: pattern);
+    bool is_method = strstr(plain, ".(*");
+    char *parameters = is_method || strstr(plain, "operator") ? NULL : strrchr(plain, '(');
+    if (parameters && !starts_with(parameters, "(anonymous"))
+        *parameters = '\0';
+    const char *word = plain;
+    for (const char *at = plain; (at = strstr(at, "::")); at += 2)
+        word = at + 2;
+    /* The star in Go's (*T).Method and in a C++ parameter is no wildcard. */
+    bool glob = glob_has_wildcard(is_method ? strstr(plain, ".(*") + 3 : plain) &&
+                !starts_with(word, "operator");
+    return (struct matcher){pattern, glob, xstrndup(word, (size_t)(symbol_suffix(word) - word))};
+}
+
+void matcher_guard(struct matcher *matcher)
+{
+    free(matcher->word);
+}
+
+bool matcher_accepts(const struct matcher *matcher, const char *name)
+{
+    if (matcher->glob)
+        return glob_matches(matcher->pattern, name);
+    if (!strcmp(matcher->pattern, name))
+        return true;
+    static const char anonymous[] = "(anonymous namespace)::";
+    if (starts_with(name, anonymous))
+        name += strlen(anonymous);
+    else if (!strpbrk(name, "<["))
+        return false;
+    SCOPED(heap) char *plain = plain_name(name);
+    return !strcmp(matcher->pattern, plain);
+}
+
+/* Whether it is worth demangling. */
+static bool may_match(const struct matcher *matcher, const char *symbol)
+{
+    if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R'))
+        return false;
+    return matcher->glob || starts_with(matcher->word, "operator") ||
+           starts_with(matcher->pattern, "std::") ||
+           strstr(symbol, matcher->word + (*matcher->word == '~'));
+}
+
+char *matcher_try_symbol(const struct matcher *matcher, const char *symbol)
+{
+    bool mangled = may_match(matcher, symbol);
+    if (!mangled && *symbol != *matcher->pattern && !strchr("*?[", *matcher->pattern))
+        return NULL;
+    SCOPED(heap) char *stem = xstrndup(symbol, (size_t)(symbol_suffix(symbol) - symbol));
+    SCOPED(heap) char *name = mangled ? demangle(stem, false) : NULL;
+    if (name && matcher_accepts(matcher, name))
+        return TAKE(name);
+    if (name && strchr(matcher->pattern, '(')) {
+        SCOPED(heap) char *full = demangle(stem, true);
+        if (full && matcher_accepts(matcher, full))
+            return TAKE(full);
+    }
+    if (name && matcher->glob && !starts_with(matcher->pattern, "_"))
+        return NULL;
+    if (matcher_accepts(matcher, stem))
+        return name ? TAKE(name) : TAKE(stem);
+    return matcher_accepts(matcher, symbol) ? xstrdup(symbol) : NULL;
+}
