@@ -79,7 +79,7 @@ static void a_filter_shows_the_socket_unasked(void **state)
     assert_int_equal(VEC_LAST(&site->ops)->code, OP_REQUIRE);
     const struct {
         uint64_t status;
-        struct net_tuple flow;
+        struct net_tuple tuple;
     } area = {VALUE_OK,
               {.id = 1,
                .version = 6,

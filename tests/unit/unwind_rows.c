@@ -53,20 +53,20 @@ static void assert_next(struct check *check, const struct row *row)
     check->next = row->end;
 }
 
-static void compare_place(Dwarf_Frame *frame, int column, const struct place *place)
+static void compare_place(Dwarf_Frame *frame, int column, const struct register_rule *place)
 {
     Dwarf_Op room[3], *ops;
     size_t count;
     assert_int_equal(dwarf_frame_register(frame, column, room, &ops, &count), 0);
     bool at_cfa = count && count <= 2 && ops == room && ops[0].atom == DW_OP_call_frame_cfa &&
                   ops[count - 1].atom != DW_OP_stack_value;
-    assert_int_equal(place->kind == PLACE_AT_CFA, at_cfa);
-    assert_int_equal(place->kind == PLACE_REGISTER, count == 1 && ops[0].atom == DW_OP_regx);
-    assert_int_equal(place->kind == PLACE_AT_EXPRESSION || place->kind == PLACE_EXPRESSION,
+    assert_int_equal(place->kind == REG_RULE_OFFSET, at_cfa);
+    assert_int_equal(place->kind == REG_RULE_REGISTER, count == 1 && ops[0].atom == DW_OP_regx);
+    assert_int_equal(place->kind == REG_RULE_EXPRESSION || place->kind == REG_RULE_VAL_EXPRESSION,
                      count && ops != room);
     if (at_cfa)
         assert_int_equal(place->number, count == 2 ? ops[1].number : 0);
-    else if (place->kind == PLACE_REGISTER)
+    else if (place->kind == REG_RULE_REGISTER)
         assert_int_equal(place->number, ops[0].number);
 }
 
@@ -93,7 +93,7 @@ static void compare_with_libdw(void *context, const struct row *row)
         assert_int_equal(row->offset, ops[0].number2);
     }
     for (int column = 0; column < check->file->arch->register_count; column++)
-        compare_place(frame, column, &row->places[column]);
+        compare_place(frame, column, &row->registers[column]);
     check->compared++;
 }
 
@@ -183,7 +183,7 @@ static void derived_rows_are_those_of_the_compiler(void **state)
     struct inference *inference = inference_new(file);
     infer_rows(inference, range, false, range, &(struct row_sink){judge_derived, &trial});
     inference_free(inference);
-    size_t functions = cfi_function_count(trial.cfi);
+    size_t functions = cfi_fde_count(trial.cfi);
     cfi_close(trial.cfi);
     print_message("%zu rows for %zu functions, %zu wrong\n", trial.check.compared, functions,
                   trial.wrong);

@@ -100,11 +100,12 @@ static const struct mapping *mapping_at(const struct tracee *tracee, uint64_t ad
 static struct code_location locate(void *context, uint64_t address)
 {
     const struct mapping *mapping = mapping_at(context, address);
-    struct code_location place = {CODE_NONE, NULL, address};
-    if (mapping && segments_address_of(&mapping->file->object->segments,
-                                       address - mapping->start + mapping->offset, &place.address))
-        return (struct code_location){CODE_FILE, mapping->file->object, place.address};
-    return place;
+    struct code_location location = {CODE_NONE, NULL, address};
+    if (mapping &&
+        segments_address_of(&mapping->file->object->segments,
+                            address - mapping->start + mapping->offset, &location.address))
+        return (struct code_location){CODE_FILE, mapping->file->object, location.address};
+    return location;
 }
 
 static uint64_t register_of(const struct tracee *tracee, uint8_t number)
@@ -235,9 +236,9 @@ static bool step(struct tracee *tracee)
 {
     const struct arch *arch = tracee->arch;
     uint64_t pc = register_of(tracee, arch->pc);
-    struct code_location place = locate(tracee, pc);
+    struct code_location location = locate(tracee, pc);
     uint8_t code[16] = {0};
-    assert_int_equal(place.kind, CODE_FILE);
+    assert_int_equal(location.kind, CODE_FILE);
     assert_true(pread(tracee->memory, code, sizeof(code), (off_t)pc) > 0);
     struct instruction instruction;
     assert_true(arch->decode((struct span){code, sizeof(code)}, pc, &instruction));

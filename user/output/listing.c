@@ -22,11 +22,11 @@ static void browser_guard(struct browser *browser)
 
 /* ---- Places ---- */
 
-static bool has_flow(struct scope *scope)
+static bool has_tuple(struct scope *scope)
 {
     VEC_EACH(variable, &scope->variables) {
-        struct term term = variable->term;
-        if (flow_kind_of(scope, variable->name, &term) != CAST_NONE)
+        struct typed_location location = variable->location;
+        if (net_tuple_kind_of(scope, variable->name, &location) != CAST_NONE)
             return true;
     }
     return false;
@@ -36,7 +36,7 @@ static void add_place(struct browser *browser, const char *place, struct scope *
                       const char *remark)
 {
     scope_load_parameters(scope);
-    if (browser->plan->state->options.net_filter && !has_flow(scope))
+    if (browser->plan->state->options.net_filter && !has_tuple(scope))
         return;
     struct text line = {0};
     text_add(&line, place);
@@ -44,12 +44,12 @@ static void add_place(struct browser *browser, const char *place, struct scope *
     text_add(&line, described ? "  (" : "");
     VEC_EACH(variable, &scope->variables) {
         text_add(&line, variable > scope->variables.items ? ", " : "");
-        type_spell(variable->term.type, variable->name, &line);
+        type_format(variable->location.type, variable->name, &line);
     }
     text_add(&line, described ? ")" : "");
     if (scope->result && scope->result->kind != TYPE_VOID) {
         text_add(&line, " -> ");
-        type_spell(scope->result, "", &line);
+        type_format(scope->result, "", &line);
     }
     text_add(&line, remark);
     VEC_PUSH(&browser->lines, text_take(&line));
@@ -76,15 +76,15 @@ static void add_point(struct browser *browser, struct point *point)
 
 static void describe_place(const struct variable *variable, struct text *out)
 {
-    const struct term *term = &variable->term;
+    const struct typed_location *location = &variable->location;
     if (variable->needs_prologue) {
         text_add(out, "after the prologue");
         return;
     }
-    for (unsigned i = 0; i < term->piece_count; i++) {
+    for (unsigned i = 0; i < location->piece_count; i++) {
         text_add(out, i ? ", " : "");
-        text_add(out, term->pieces[i].in_memory ? "at " : "");
-        fragment_describe(&term->pieces[i].code, out);
+        text_add(out, location->pieces[i].in_memory ? "at " : "");
+        fragment_describe(&location->pieces[i].code, out);
     }
 }
 
@@ -94,15 +94,15 @@ static void add_variables(struct browser *browser, const char *heading, struct s
     scope_load_locals(scope);
     VEC_PUSH(&browser->lines, xstrdup(heading));
     if (scope->returns) {
-        struct term result;
+        struct typed_location result;
         scope_result(scope, &result);
         if (result.type->kind != TYPE_VOID)
-            scope_add(scope, "$retval", false)->term = result;
+            scope_add(scope, "$retval", false)->location = result;
     }
     VEC_EACH(variable, &scope->variables) {
         struct text line = {0};
         text_add(&line, "    ");
-        type_spell(variable->term.type, variable->name, &line);
+        type_format(variable->location.type, variable->name, &line);
         text_add_spaces(&line, 2 + 44 - MIN(line.length, 44));
         describe_place(variable, &line);
         VEC_PUSH(&browser->lines, text_take(&line));

@@ -7,7 +7,7 @@
 #define SEARCH_ENCODING (DW_EH_PE_datarel | DW_EH_PE_sdata4)
 #define NO_OFFSET UINT64_MAX
 
-struct listed {
+struct index_entry {
     uint64_t start, offset;
 };
 
@@ -18,19 +18,19 @@ struct cfi {
     /* The functions in order of address: from the linker's table, or else from our own. */
     size_t count;
     struct cfi_section search;
-    VEC(struct listed) list;
+    VEC(struct index_entry) list;
     /* The CIE that was read last. */
-    uint64_t common_offset;
-    struct cie common;
+    uint64_t cie_offset;
+    struct cie cie;
 };
 
 struct entry {
-    bool is_common;
-    uint64_t common_offset;
+    bool is_cie;
+    uint64_t cie_offset;
     struct cursor body;
 };
 
-struct function {
+struct fde {
     struct range range;
     struct cursor program;
 };
@@ -45,8 +45,8 @@ static bool next_entry(const struct cfi *cfi, struct cursor *cursor, struct entr
     uint64_t here = cursor->at;
     entry->body = cursor_split(cursor, length);
     uint64_t id = cursor_uint(&entry->body, wide && !cfi->is_eh_frame ? 8 : 4);
-    entry->is_common = cfi->is_eh_frame ? !id : id == (wide ? UINT64_MAX : UINT32_MAX);
-    entry->common_offset = cfi->is_eh_frame ? here - id : id;
+    entry->is_cie = cfi->is_eh_frame ? !id : id == (wide ? UINT64_MAX : UINT32_MAX);
+    entry->cie_offset = cfi->is_eh_frame ? here - id : id;
     return !cursor->failed;
 }
 
@@ -59,35 +59,35 @@ static bool entry_at(const struct cfi *cfi, uint64_t offset, struct entry *entry
 
 static bool read_augmentation(struct cfi *cfi, const char *letters, struct cursor *body)
 {
-    struct cie *common = &cfi->common;
-    common->augmented = *letters == 'z';
-    struct cursor data = cursor_split(body, common->augmented ? cursor_uleb(body) : 0);
-    for (letters += common->augmented; *letters; letters++) {
+    struct cie *cie = &cfi->cie;
+    cie->augmented = *letters == 'z';
+    struct cursor data = cursor_split(body, cie->augmented ? cursor_uleb(body) : 0);
+    for (letters += cie->augmented; *letters; letters++) {
         if (*letters == 'R')
-            common->pointer_encoding = cursor_u8(&data);
+            cie->pointer_encoding = cursor_u8(&data);
         else if (*letters == 'L')
             cursor_u8(&data);
         else if (*letters == 'P')
             cfi_pointer(&cfi->section, &data, cursor_u8(&data));
         else if (*letters == 'S')
-            common->first.signal = common->first.interrupts = common->first.switches = true;
+            cie->initial.signal = cie->initial.interrupts = cie->initial.switches = true;
         else if (*letters != 'B' && *letters != 'G') /* arm64's second key and tagged stacks */
             return false;
     }
     return !data.failed;
 }
 
-static bool load_common(struct cfi *cfi, uint64_t offset)
+static bool load_cie(struct cfi *cfi, uint64_t offset)
 {
-    if (offset == cfi->common_offset)
+    if (offset == cfi->cie_offset)
         return offset != NO_OFFSET;
-    cfi->common_offset = NO_OFFSET;
+    cfi->cie_offset = NO_OFFSET;
     struct entry entry;
-    if (!entry_at(cfi, offset, &entry) || !entry.is_common)
+    if (!entry_at(cfi, offset, &entry) || !entry.is_cie)
         return false;
     struct cursor *body = &entry.body;
-    struct cie *common = &cfi->common;
-    *common = (struct cie){.arch = cfi->arch, .first.base = NO_REGISTER};
+    struct cie *cie = &cfi->cie;
+    *cie = (struct cie){.arch = cfi->arch, .initial.base = NO_REGISTER};
     uint8_t version = cursor_u8(body);
     const char *augmentation = cursor_string(body);
     if (version != 1 && version != 3 && version != 4)
@@ -97,39 +97,38 @@ static bool load_common(struct cfi *cfi, uint64_t offset)
         if (address_size != 8 || segment_size)
             return false;
     }
-    common->code_factor = cursor_uleb(body);
-    common->data_factor = cursor_sleb(body);
+    cie->code_factor = cursor_uleb(body);
+    cie->data_factor = cursor_sleb(body);
     uint64_t column = version == 1 ? cursor_u8(body) : cursor_uleb(body);
-    common->first.return_column = (uint8_t)column;
+    cie->initial.return_column = (uint8_t)column;
     if (column >= cfi->arch->register_count || !read_augmentation(cfi, augmentation, body) ||
-        !cfi_run_initial(&cfi->section, common, *body))
+        !cfi_run_initial(&cfi->section, cie, *body))
         return false;
-    cfi->common_offset = offset;
+    cfi->cie_offset = offset;
     return true;
 }
 
 /* Also loads the function's CIE. */
-static bool read_function(struct cfi *cfi, struct entry entry, struct function *function)
+static bool read_fde(struct cfi *cfi, struct entry entry, struct fde *fde)
 {
-    if (entry.body.failed || entry.is_common || !load_common(cfi, entry.common_offset))
+    if (entry.body.failed || entry.is_cie || !load_cie(cfi, entry.cie_offset))
         return false;
-    uint8_t encoding = cfi->common.pointer_encoding;
-    function->range.start = cfi_pointer(&cfi->section, &entry.body, encoding);
-    function->range.end =
-        function->range.start + cfi_pointer(&cfi->section, &entry.body, encoding & 15);
-    if (cfi->common.augmented)
+    uint8_t encoding = cfi->cie.pointer_encoding;
+    fde->range.start = cfi_pointer(&cfi->section, &entry.body, encoding);
+    fde->range.end = fde->range.start + cfi_pointer(&cfi->section, &entry.body, encoding & 15);
+    if (cfi->cie.augmented)
         cursor_counted(&entry.body);
-    function->program = entry.body;
+    fde->program = entry.body;
     return !entry.body.failed;
 }
 
-static int compare_listed(const void *left, const void *right)
+static int compare_index_entries(const void *left, const void *right)
 {
-    const struct listed *a = left, *b = right;
+    const struct index_entry *a = left, *b = right;
     return COMPARE(a->start, b->start) ?: COMPARE(a->offset, b->offset);
 }
 
-static void list_functions(struct cfi *cfi, bool has_end)
+static void index_fdes(struct cfi *cfi, bool has_end)
 {
     struct cursor cursor = cfi->section.bytes;
     struct entry entry;
@@ -137,12 +136,11 @@ static void list_functions(struct cfi *cfi, bool has_end)
         if (!entry.body.span.size && !has_end)
             break;
         /* Linkers leave the entries of discarded functions at 0 or at the highest address. */
-        struct function function;
-        if (read_function(cfi, entry, &function) && function.range.start &&
-            function.range.start < function.range.end)
-            VEC_PUSH(&cfi->list, (struct listed){function.range.start, offset});
+        struct fde fde;
+        if (read_fde(cfi, entry, &fde) && fde.range.start && fde.range.start < fde.range.end)
+            VEC_PUSH(&cfi->list, (struct index_entry){fde.range.start, offset});
     }
-    VEC_SORT(&cfi->list, compare_listed);
+    VEC_SORT(&cfi->list, compare_index_entries);
     cfi->count = cfi->list.count;
 }
 
@@ -173,7 +171,7 @@ static struct cfi *open_cfi(struct elf_file *file, const char *name, bool is_eh_
     struct cfi *cfi = NEW(struct cfi);
     cfi->arch = file->arch;
     cfi->is_eh_frame = is_eh_frame;
-    cfi->common_offset = NO_OFFSET;
+    cfi->cie_offset = NO_OFFSET;
     if (is_eh_frame)
         read_header(cfi, file);
     if (cfi->count)
@@ -182,7 +180,7 @@ static struct cfi *open_cfi(struct elf_file *file, const char *name, bool is_eh_
     if (section)
         cfi->section = (struct cfi_section){elf_cursor(file, elf_section_bytes(file, section)),
                                             section->address};
-    list_functions(cfi, section);
+    index_fdes(cfi, section);
     if (cfi->count)
         return cfi;
     cfi_close(cfi);
@@ -206,12 +204,12 @@ void cfi_close(struct cfi *cfi)
     free(cfi);
 }
 
-size_t cfi_function_count(const struct cfi *cfi)
+size_t cfi_fde_count(const struct cfi *cfi)
 {
     return cfi ? cfi->count : 0;
 }
 
-static struct listed listed_at(const struct cfi *cfi, size_t index)
+static struct index_entry index_entry_at(const struct cfi *cfi, size_t index)
 {
     if (cfi->list.count)
         return cfi->list.items[index];
@@ -219,7 +217,7 @@ static struct listed listed_at(const struct cfi *cfi, size_t index)
     cursor_bytes(&cursor, index * 8);
     uint64_t start = cfi->search.address + (uint64_t)cursor_int(&cursor, 4);
     uint64_t entry = cfi->search.address + (uint64_t)cursor_int(&cursor, 4);
-    return (struct listed){start, entry - cfi->section.address};
+    return (struct index_entry){start, entry - cfi->section.address};
 }
 
 /* How many functions start at or before the address. Even in a table that is out of order, the one
@@ -229,7 +227,7 @@ static size_t count_up_to(const struct cfi *cfi, uint64_t address)
     size_t low = 0, high = cfi->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (listed_at(cfi, middle).start <= address)
+        if (index_entry_at(cfi, middle).start <= address)
             low = middle + 1;
         else
             high = middle;
@@ -237,12 +235,12 @@ static size_t count_up_to(const struct cfi *cfi, uint64_t address)
     return low;
 }
 
-static bool function_at(struct cfi *cfi, size_t index, struct function *function)
+static bool fde_at(struct cfi *cfi, size_t index, struct fde *fde)
 {
-    struct listed listed = listed_at(cfi, index);
+    struct index_entry listed = index_entry_at(cfi, index);
     struct entry entry;
-    return entry_at(cfi, listed.offset, &entry) && read_function(cfi, entry, function) &&
-           function->range.start == listed.start;
+    return entry_at(cfi, listed.offset, &entry) && read_fde(cfi, entry, fde) &&
+           fde->range.start == listed.start;
 }
 
 bool cfi_rows(struct cfi *cfi, struct range *wanted, struct range *gap, const struct row_sink *sink)
@@ -250,24 +248,24 @@ bool cfi_rows(struct cfi *cfi, struct range *wanted, struct range *gap, const st
     if (!cfi)
         return false;
     size_t index = count_up_to(cfi, wanted->start);
-    uint64_t next = index < cfi->count ? listed_at(cfi, index).start : UINT64_MAX;
+    uint64_t next = index < cfi->count ? index_entry_at(cfi, index).start : UINT64_MAX;
     range_narrow(gap, 0, next);
     if (!index--)
         return false;
-    struct function function;
-    bool sound = function_at(cfi, index, &function);
+    struct fde fde;
+    bool valid = fde_at(cfi, index, &fde);
     /* An empty function may share its address with a real one. */
-    if (sound && function.range.end == function.range.start && index &&
-        listed_at(cfi, index - 1).start == function.range.start)
-        sound = function_at(cfi, index - 1, &function);
-    if (sound && function.range.end <= wanted->start) {
-        range_narrow(gap, function.range.end, next);
+    if (valid && fde.range.end == fde.range.start && index &&
+        index_entry_at(cfi, index - 1).start == fde.range.start)
+        valid = fde_at(cfi, index - 1, &fde);
+    if (valid && fde.range.end <= wanted->start) {
+        range_narrow(gap, fde.range.end, next);
         return false;
     }
     range_narrow(wanted, 0, gap->end);
-    if (sound) {
-        range_narrow(wanted, 0, function.range.end);
-        cfi_run(&cfi->section, &cfi->common, function.program, function.range.start, *wanted, sink);
+    if (valid) {
+        range_narrow(wanted, 0, fde.range.end);
+        cfi_run(&cfi->section, &cfi->cie, fde.program, fde.range.start, *wanted, sink);
     } else {
         row_emit_kind(ROW_CORRUPT, *wanted, sink);
     }

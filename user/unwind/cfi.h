@@ -13,7 +13,7 @@ struct cfi *cfi_open_eh_frame(struct elf_file *file);
 struct cfi *cfi_open_debug_frame(struct elf_file *file);
 void cfi_close(struct cfi *cfi);
 
-size_t cfi_function_count(const struct cfi *cfi);
+size_t cfi_fde_count(const struct cfi *cfi);
 
 /* If a function holds `wanted->start`, cuts `wanted` short at its end and gives rows for all of
  * that. Otherwise returns false and narrows `gap` to the space between functions. Accepts NULL. */

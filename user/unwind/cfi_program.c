@@ -7,7 +7,7 @@
 
 struct run {
     const struct cfi_section *section;
-    const struct cie *common;
+    const struct cie *cie;
     struct cursor program;
     uint64_t location;
     struct row row;
@@ -61,21 +61,21 @@ uint64_t cfi_pointer(const struct cfi_section *section, struct cursor *cursor, u
 }
 
 /* Rules for registers that no stack walk needs, such as vector registers, are dropped. */
-static void set_place(struct run *run, uint64_t column, struct place place)
+static void set_rule(struct run *run, uint64_t column, struct register_rule rule)
 {
-    if (column < run->common->arch->register_count)
-        run->row.places[column] = place;
+    if (column < run->cie->arch->register_count)
+        run->row.registers[column] = rule;
 }
 
 static void restore(struct run *run, uint64_t column)
 {
     if (column < ARCH_REGISTERS)
-        set_place(run, column, run->common->first.places[column]);
+        set_rule(run, column, run->cie->initial.registers[column]);
 }
 
 static int64_t factored(const struct run *run, uint64_t value)
 {
-    return (int64_t)(value * (uint64_t)run->common->data_factor);
+    return (int64_t)(value * (uint64_t)run->cie->data_factor);
 }
 
 static int64_t unsigned_offset(struct run *run)
@@ -88,46 +88,48 @@ static int64_t signed_offset(struct run *run)
     return factored(run, (uint64_t)cursor_sleb(&run->program));
 }
 
-static struct place expression_place(struct run *run, enum place_kind kind)
+static struct register_rule expression_rule(struct run *run, enum register_rule_kind kind)
 {
     struct span code = cursor_counted(&run->program);
-    return (struct place){kind, (uint32_t)code.size, .code = code.data};
+    return (struct register_rule){kind, (uint32_t)code.size, .code = code.data};
 }
 
 /* For the instructions whose first operand is a register and which set its rule. */
-static struct place read_place(struct run *run, uint8_t opcode)
+static struct register_rule read_rule(struct run *run, uint8_t opcode)
 {
     switch (opcode) {
     case DW_CFA_undefined:
-        return (struct place){.kind = PLACE_UNDEFINED};
+        return (struct register_rule){.kind = REG_RULE_UNDEFINED};
     case DW_CFA_same_value:
-        return (struct place){.kind = PLACE_SAME};
+        return (struct register_rule){.kind = REG_RULE_SAME_VALUE};
     case DW_CFA_offset_extended:
-        return (struct place){PLACE_AT_CFA, .number = unsigned_offset(run)};
+        return (struct register_rule){REG_RULE_OFFSET, .number = unsigned_offset(run)};
     case DW_CFA_offset_extended_sf:
-        return (struct place){PLACE_AT_CFA, .number = signed_offset(run)};
+        return (struct register_rule){REG_RULE_OFFSET, .number = signed_offset(run)};
     case DW_CFA_GNU_negative_offset_extended:
-        return (struct place){PLACE_AT_CFA, .number = factored(run, -cursor_uleb(&run->program))};
+        return (struct register_rule){REG_RULE_OFFSET,
+                                      .number = factored(run, -cursor_uleb(&run->program))};
     case DW_CFA_val_offset:
-        return (struct place){PLACE_CFA_PLUS, .number = unsigned_offset(run)};
+        return (struct register_rule){REG_RULE_VAL_OFFSET, .number = unsigned_offset(run)};
     case DW_CFA_val_offset_sf:
-        return (struct place){PLACE_CFA_PLUS, .number = signed_offset(run)};
+        return (struct register_rule){REG_RULE_VAL_OFFSET, .number = signed_offset(run)};
     case DW_CFA_register:
-        return (struct place){PLACE_REGISTER, .number = (int64_t)cursor_uleb(&run->program)};
+        return (struct register_rule){REG_RULE_REGISTER,
+                                      .number = (int64_t)cursor_uleb(&run->program)};
     case DW_CFA_expression:
-        return expression_place(run, PLACE_AT_EXPRESSION);
+        return expression_rule(run, REG_RULE_EXPRESSION);
     case DW_CFA_val_expression:
-        return expression_place(run, PLACE_EXPRESSION);
+        return expression_rule(run, REG_RULE_VAL_EXPRESSION);
     default:
         cursor_fail(&run->program);
-        return (struct place){0};
+        return (struct register_rule){0};
     }
 }
 
 static void read_base(struct run *run)
 {
     uint64_t column = cursor_uleb(&run->program);
-    run->row.base = column < run->common->arch->register_count ? (uint8_t)column : NO_REGISTER;
+    run->row.base = column < run->cie->arch->register_count ? (uint8_t)column : NO_REGISTER;
     run->row.expression = (struct span){0};
 }
 
@@ -157,13 +159,13 @@ static void run_extended(struct run *run, uint8_t opcode)
     case CFA_NEGATE_RA_STATE_WITH_PC:
         break;
     case DW_CFA_set_loc:
-        run->location = cfi_pointer(run->section, program, run->common->pointer_encoding);
+        run->location = cfi_pointer(run->section, program, run->cie->pointer_encoding);
         break;
     case DW_CFA_advance_loc1:
     case DW_CFA_advance_loc2:
     case DW_CFA_advance_loc4:
         run->location +=
-            cursor_uint(program, 1U << (opcode - DW_CFA_advance_loc1)) * run->common->code_factor;
+            cursor_uint(program, 1U << (opcode - DW_CFA_advance_loc1)) * run->cie->code_factor;
         break;
     case DW_CFA_restore_extended:
         restore(run, cursor_uleb(program));
@@ -186,7 +188,7 @@ static void run_extended(struct run *run, uint8_t opcode)
     default:
         if (!define_cfa(run, opcode)) {
             uint64_t column = cursor_uleb(program);
-            set_place(run, column, read_place(run, opcode));
+            set_rule(run, column, read_rule(run, opcode));
         }
     }
 }
@@ -196,10 +198,10 @@ static void run_instruction(struct run *run)
     uint8_t opcode = cursor_u8(&run->program), operand = opcode & 0x3f;
     switch (opcode & 0xc0) {
     case DW_CFA_advance_loc:
-        run->location += operand * run->common->code_factor;
+        run->location += operand * run->cie->code_factor;
         break;
     case DW_CFA_offset:
-        set_place(run, operand, read_place(run, DW_CFA_offset_extended));
+        set_rule(run, operand, read_rule(run, DW_CFA_offset_extended));
         break;
     case DW_CFA_restore:
         restore(run, operand);
@@ -209,28 +211,29 @@ static void run_instruction(struct run *run)
     }
 }
 
-bool cfi_run_initial(const struct cfi_section *section, struct cie *common, struct cursor program)
+bool cfi_run_initial(const struct cfi_section *section, struct cie *cie, struct cursor program)
 {
     struct row remembered[MAX_REMEMBERED];
-    struct run run = {section, common, program, .row = common->first, .remembered = remembered};
+    struct run run = {section, cie, program, .row = cie->initial, .remembered = remembered};
     while (cursor_left(&run.program))
         run_instruction(&run);
-    common->first = run.row;
+    cie->initial = run.row;
     return !run.program.failed;
 }
 
 static void emit(struct row *row, struct range covered, struct range wanted,
                  const struct row_sink *sink)
 {
-    row->kind = row->places[row->return_column].kind == PLACE_UNDEFINED ? ROW_OUTERMOST : ROW_RULES;
+    row->kind =
+        row->registers[row->return_column].kind == REG_RULE_UNDEFINED ? ROW_OUTERMOST : ROW_RULES;
     row_emit(row, covered, wanted, sink);
 }
 
-void cfi_run(const struct cfi_section *section, const struct cie *common, struct cursor program,
+void cfi_run(const struct cfi_section *section, const struct cie *cie, struct cursor program,
              uint64_t start, struct range wanted, const struct row_sink *sink)
 {
     struct row remembered[MAX_REMEMBERED];
-    struct run run = {section, common, program, start, common->first, remembered, 0};
+    struct run run = {section, cie, program, start, cie->initial, remembered, 0};
     while (cursor_left(&run.program) && start < wanted.end) {
         run_instruction(&run);
         if (run.location < start)

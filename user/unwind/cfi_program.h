@@ -16,14 +16,14 @@ struct cie {
     int64_t data_factor;
     uint8_t pointer_encoding;
     bool augmented;
-    struct row first;
+    struct row initial;
 };
 
 /* Reads a pointer in a DW_EH_PE encoding. The cursor must be over a part of the section. */
 uint64_t cfi_pointer(const struct cfi_section *section, struct cursor *cursor, uint8_t encoding);
 
-/* Applies a CIE's initial instructions to `common->first`. False if they are corrupt. */
-bool cfi_run_initial(const struct cfi_section *section, struct cie *common, struct cursor program);
+/* Applies a CIE's initial instructions to `cie->initial`. False if they are corrupt. */
+bool cfi_run_initial(const struct cfi_section *section, struct cie *cie, struct cursor program);
 /* Gives rows for all of `wanted`, in a function that begins at `start`. */
-void cfi_run(const struct cfi_section *section, const struct cie *common, struct cursor program,
+void cfi_run(const struct cfi_section *section, const struct cie *cie, struct cursor program,
              uint64_t start, struct range wanted, const struct row_sink *sink);

@@ -5,9 +5,9 @@
 #define MAX_SWITCHING_SIZE 65536
 
 /* These never come back to the stack that they leave. */
-#define LEAVERS "runtime.mcall runtime.morestack runtime.clone"
+#define LEAVE_STACK "runtime.mcall runtime.morestack runtime.clone"
 /* These save the goroutine's sp, make one call on the system stack and come back. */
-#define VISITORS "runtime.systemstack runtime.asmcgocall"
+#define CALL_ON_SYSTEM_STACK "runtime.systemstack runtime.asmcgocall"
 /* A signal handler makes it look as if the interrupted code had called these. */
 #define INJECTED "runtime.asyncPreempt runtime.sigpanic runtime.sigpanic0"
 
@@ -39,22 +39,24 @@ static struct row sized_row(const struct function_rows *rows, int64_t size, bool
 {
     const struct arch *arch = rows->arch;
     struct row row = row_at_depth(arch, size);
-    row.forgets = true;
+    row.clobbers = true;
     row.interrupts = rows->injected;
     if (size < 0 || size > INT32_MAX) {
         row.kind = ROW_CORRUPT;
     } else if (arch->link == NO_REGISTER) {
-        row.places[arch->fp] = fp_saved ? (struct place){PLACE_AT_CFA, .number = -16}
-                                        : (struct place){.kind = PLACE_SAME};
+        row.registers[arch->fp] = fp_saved ? (struct register_rule){REG_RULE_OFFSET, .number = -16}
+                                           : (struct register_rule){.kind = REG_RULE_SAME_VALUE};
     } else {
         /* The return address is at the bottom of the frame. */
         row.return_column = arch->pc;
-        row.places[arch->pc] = size ? (struct place){PLACE_AT_CFA, .number = -row.offset}
-                                    : (struct place){PLACE_REGISTER, .number = arch->link};
+        row.registers[arch->pc] =
+            size ? (struct register_rule){REG_RULE_OFFSET, .number = -row.offset}
+                 : (struct register_rule){REG_RULE_REGISTER, .number = arch->link};
         if (rows->injected) {
-            row.places[arch->link] = (struct place){PLACE_AT_CFA, .number = arch->caller_sp};
-            row.places[arch->sp] =
-                (struct place){PLACE_CFA_PLUS, .number = arch->caller_sp + arch->go_injected_frame};
+            row.registers[arch->link] =
+                (struct register_rule){REG_RULE_OFFSET, .number = arch->caller_sp};
+            row.registers[arch->sp] = (struct register_rule){
+                REG_RULE_VAL_OFFSET, .number = arch->caller_sp + arch->go_injected_frame};
         }
     }
     return row;
@@ -113,8 +115,8 @@ static struct row untracked_row(const struct function_rows *rows, struct sweep *
 static uint64_t emit_switching(const struct function_rows *rows, struct go_sizes sizes)
 {
     const struct go_function *function = rows->function;
-    struct sweep sweep = {.leaves = is_one_of(LEAVERS, function),
-                          .visits = is_one_of(VISITORS, function)};
+    struct sweep sweep = {.leaves = is_one_of(LEAVE_STACK, function),
+                          .visits = is_one_of(CALL_ON_SYSTEM_STACK, function)};
     uint64_t at = function->start;
     while (at - function->start < MAX_SWITCHING_SIZE && go_sizes_next(&sizes)) {
         struct instruction instruction;

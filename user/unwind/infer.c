@@ -18,7 +18,7 @@ struct inference {
     struct elf_file *file;
     const struct arch *arch;
     struct starts starts;
-    struct map gaps; /* from a range to its stretches */
+    struct map gaps; /* from a range to its ranges */
 };
 
 static void add_symbols(struct inference *inference, struct elf_file *file, uint32_t type)
@@ -108,10 +108,10 @@ struct inference *inference_new(struct elf_file *file)
     return inference;
 }
 
-static void free_stretches(void *stretches)
+static void free_frame_ranges(void *ranges)
 {
-    VEC_FREE((struct stretches *)stretches);
-    free(stretches);
+    VEC_FREE((struct frame_ranges *)ranges);
+    free(ranges);
 }
 
 void inference_free(struct inference *inference)
@@ -119,7 +119,7 @@ void inference_free(struct inference *inference)
     if (!inference)
         return;
     VEC_FREE(&inference->starts);
-    map_clear(&inference->gaps, free_stretches);
+    map_clear(&inference->gaps, free_frame_ranges);
     map_guard(&inference->gaps);
     free(inference);
 }
@@ -129,13 +129,13 @@ static size_t first_start(const struct inference *inference, struct range gap)
     return gap.start ? VEC_UPPER_BOUND(&inference->starts, address, gap.start - 1) : 0;
 }
 
-bool infer_is_padding(struct inference *inference, struct range gap, bool skim)
+bool infer_is_padding(struct inference *inference, struct range gap, bool by_size)
 {
     size_t index = first_start(inference, gap);
     if (gap.end - gap.start >= MAX_PADDING ||
         (index < inference->starts.count && inference->starts.items[index].address < gap.end))
         return false;
-    if (skim && gap.end - gap.start < 16 && gap.end % 16 == 0)
+    if (by_size && gap.end - gap.start < 16 && gap.end % 16 == 0)
         return true;
     struct instruction instruction;
     for (uint64_t at = gap.start; at < gap.end; at += instruction.length)
@@ -148,31 +148,31 @@ bool infer_is_padding(struct inference *inference, struct range gap, bool skim)
 /* A stub starts with nothing pushed and ends with a jump. Those that bind lazily jump to the first,
  * which finds what they pushed. Returns how much that is. */
 static int32_t sweep_plt(const struct inference *inference, struct range gap, int32_t first_depth,
-                         struct stretches *stretches)
+                         struct frame_ranges *ranges)
 {
-    struct shape shape = {.sp = first_depth, .fp = SHAPE_UNKNOWN};
+    struct frame_state state = {.sp = first_depth, .fp = OFFSET_UNKNOWN};
     struct instruction instruction;
-    stretches->count = 0;
+    ranges->count = 0;
     for (uint64_t at = gap.start; at < gap.end && at - gap.start < MAX_PLT_SIZE;
          at += instruction.length) {
         if (!decode_at(inference, at, &instruction))
             break;
-        if (stretches->count && VEC_LAST(stretches)->shape.sp == shape.sp)
-            VEC_LAST(stretches)->end += instruction.length;
+        if (ranges->count && VEC_LAST(ranges)->state.sp == state.sp)
+            VEC_LAST(ranges)->end += instruction.length;
         else
-            VEC_PUSH(stretches, (struct stretch){at, at + instruction.length, shape});
+            VEC_PUSH(ranges, (struct frame_range){at, at + instruction.length, state});
         if (instruction.effect == EFFECT_ADJUST)
-            shape.sp -= (int8_t)instruction.amount;
+            state.sp -= (int8_t)instruction.amount;
         if (instruction.flow == FLOW_JUMP && instruction.target == gap.start)
-            first_depth = shape.sp;
+            first_depth = state.sp;
         if (instruction.flow != FLOW_NEXT)
-            shape.sp = 0;
+            state.sp = 0;
     }
     return first_depth;
 }
 
 static void analyze(const struct inference *inference, struct range gap,
-                    struct stretches *stretches)
+                    struct frame_ranges *ranges)
 {
     SCOPED(vec) struct starts starts = {0};
     for (size_t i = first_start(inference, gap);
@@ -180,41 +180,42 @@ static void analyze(const struct inference *inference, struct range gap,
         VEC_PUSH(&starts, inference->starts.items[i]);
     struct span code = elf_bytes_at(inference->file, gap.start);
     code.size = MIN(code.size, gap.end - gap.start);
-    stack_analyze(inference->arch, code, gap.start, &starts, stretches);
+    stack_analyze(inference->arch, code, gap.start, &starts, ranges);
 }
 
-static const struct stretches *stretches_of(struct inference *inference, struct range gap,
-                                            bool is_plt)
+static const struct frame_ranges *frame_ranges_of(struct inference *inference, struct range gap,
+                                                  bool is_plt)
 {
     struct map_entry *entry = map_entry(&inference->gaps, KEY(gap));
     if (entry->value)
         return entry->value;
-    struct stretches *stretches = entry->value = NEW(struct stretches);
+    struct frame_ranges *ranges = entry->value = NEW(struct frame_ranges);
     if (is_plt)
-        sweep_plt(inference, gap, sweep_plt(inference, gap, 0, stretches), stretches);
+        sweep_plt(inference, gap, sweep_plt(inference, gap, 0, ranges), ranges);
     else
-        analyze(inference, gap, stretches);
-    return stretches;
+        analyze(inference, gap, ranges);
+    return ranges;
 }
 
-static struct row row_of_shape(const struct arch *arch, const struct shape *shape, bool is_plt)
+static struct row row_of_state(const struct arch *arch, const struct frame_state *state,
+                               bool is_plt)
 {
-    if (shape->outermost)
+    if (state->outermost)
         return (struct row){.kind = ROW_OUTERMOST};
-    if (arch->frame_record_on_top && shape->fp == 8 && shape->saved_fp == 8)
+    if (arch->frame_record_on_top && state->fp == 8 && state->saved_fp == 8)
         return (struct row){.kind = ROW_FRAME_POINTER};
-    bool by_sp = shape->sp != SHAPE_UNKNOWN;
-    struct row row = row_at_depth(arch, by_sp ? shape->sp : shape->fp);
+    bool by_sp = state->sp != OFFSET_UNKNOWN;
+    struct row row = row_at_depth(arch, by_sp ? state->sp : state->fp);
     row.base = by_sp ? arch->sp : arch->fp;
-    row.forgets = !is_plt;
-    if (shape->saved_fp)
-        row.places[arch->fp] =
-            (struct place){PLACE_AT_CFA, .number = -(int64_t)shape->saved_fp - arch->entry_cfa};
-    else if (!shape->fp_changed)
-        row.places[arch->fp].kind = PLACE_SAME;
-    if (shape->saved_fp && arch->link != NO_REGISTER)
-        row.places[arch->link] =
-            (struct place){PLACE_AT_CFA, .number = row.places[arch->fp].number + 8};
+    row.clobbers = !is_plt;
+    if (state->saved_fp)
+        row.registers[arch->fp] = (struct register_rule){
+            REG_RULE_OFFSET, .number = -(int64_t)state->saved_fp - arch->entry_cfa};
+    else if (!state->fp_changed)
+        row.registers[arch->fp].kind = REG_RULE_SAME_VALUE;
+    if (state->saved_fp && arch->link != NO_REGISTER)
+        row.registers[arch->link] =
+            (struct register_rule){REG_RULE_OFFSET, .number = row.registers[arch->fp].number + 8};
     return row;
 }
 
@@ -233,23 +234,23 @@ static bool emit_clone_tail(const struct inference *inference, struct range gap,
     return true;
 }
 
-static enum row_kind last_resort(const struct arch *arch)
+static enum row_kind fallback_kind(const struct arch *arch)
 {
     return arch->has_frame_chain ? ROW_FRAME_POINTER : ROW_UNKNOWN;
 }
 
-static void emit_stretches(struct inference *inference, struct range gap, bool is_plt,
-                           struct range wanted, const struct row_sink *sink)
+static void emit_frame_ranges(struct inference *inference, struct range gap, bool is_plt,
+                              struct range wanted, const struct row_sink *sink)
 {
-    const struct stretches *stretches = stretches_of(inference, gap, is_plt);
-    enum row_kind otherwise = last_resort(inference->arch);
-    for (size_t i = VEC_UPPER_BOUND(stretches, end, wanted.start);
-         i < stretches->count && stretches->items[i].start < wanted.end; i++) {
-        const struct stretch *stretch = &stretches->items[i];
-        row_emit_kind(otherwise, (struct range){wanted.start, stretch->start}, sink);
-        struct row row = row_of_shape(inference->arch, &stretch->shape, is_plt);
-        row_emit(&row, (struct range){stretch->start, stretch->end}, wanted, sink);
-        wanted.start = stretch->end;
+    const struct frame_ranges *ranges = frame_ranges_of(inference, gap, is_plt);
+    enum row_kind otherwise = fallback_kind(inference->arch);
+    for (size_t i = VEC_UPPER_BOUND(ranges, end, wanted.start);
+         i < ranges->count && ranges->items[i].start < wanted.end; i++) {
+        const struct frame_range *range = &ranges->items[i];
+        row_emit_kind(otherwise, (struct range){wanted.start, range->start}, sink);
+        struct row row = row_of_state(inference->arch, &range->state, is_plt);
+        row_emit(&row, (struct range){range->start, range->end}, wanted, sink);
+        wanted.start = range->end;
     }
     row_emit_kind(otherwise, wanted, sink);
 }
@@ -273,7 +274,7 @@ void infer_rows(struct inference *inference, struct range gap, bool is_plt, stru
     if (emit_clone_tail(inference, gap, wanted, sink))
         return;
     if (is_plt || gap.end - gap.start <= MAX_WHOLE_GAP) {
-        emit_stretches(inference, gap, is_plt, wanted, sink);
+        emit_frame_ranges(inference, gap, is_plt, wanted, sink);
         return;
     }
     uint64_t number = (wanted.start - gap.start) / PIECE_SIZE;
@@ -282,9 +283,9 @@ void infer_rows(struct inference *inference, struct range gap, bool is_plt, stru
                               piece_start(inference, gap, number + 1)};
         if (piece.end <= wanted.start)
             continue;
-        emit_stretches(inference, piece, false,
-                       (struct range){wanted.start, MIN(wanted.end, piece.end)}, sink);
+        emit_frame_ranges(inference, piece, false,
+                          (struct range){wanted.start, MIN(wanted.end, piece.end)}, sink);
         wanted.start = piece.end;
     }
-    row_emit_kind(last_resort(inference->arch), wanted, sink);
+    row_emit_kind(fallback_kind(inference->arch), wanted, sink);
 }

@@ -18,9 +18,9 @@ struct inference;
 RETURNS_NONNULL struct inference *inference_new(struct elf_file *file);
 void inference_free(struct inference *inference);
 
-/* Whether the gap between two functions only aligns the second. With `skim`, its size may decide,
- * which spares reading every page of a very large file. */
-bool infer_is_padding(struct inference *inference, struct range gap, bool skim);
+/* Whether the gap between two functions only aligns the second. With `by_size`, its size may
+ * decide, which spares reading every page of a very large file. */
+bool infer_is_padding(struct inference *inference, struct range gap, bool by_size);
 /* Gives rows for all of `wanted`, from an analysis of `gap`, the code around it. */
 void infer_rows(struct inference *inference, struct range gap, bool is_plt, struct range wanted,
                 const struct row_sink *sink);

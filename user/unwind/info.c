@@ -81,7 +81,8 @@ static void emit_signal_row(const struct arch *arch, const struct signal_frame *
     row.signal = row.interrupts = row.switches = true;
     for (size_t i = 0; i < arch->register_count; i++)
         if (frame->offsets[i])
-            row.places[i] = (struct place){PLACE_AT_BASE, .number = frame->offsets[i]};
+            row.registers[i] =
+                (struct register_rule){REG_RULE_BASE_OFFSET, .number = frame->offsets[i]};
     row_emit(&row, range, range, sink);
 }
 
@@ -199,8 +200,7 @@ static struct range widen(const struct unwind_info *info, uint64_t address, stru
     struct range section = {0, UINT64_MAX};
     narrow_to_code(info->file, address, &section);
     uint64_t size = section.end - section.start;
-    bool much =
-        gap.end - gap.start >= size / 8 || cfi_function_count(info->eh_frame) < size / 16384;
+    bool much = gap.end - gap.start >= size / 8 || cfi_fde_count(info->eh_frame) < size / 16384;
     return much && gap.end - gap.start >= LARGE_GAP && size <= MAX_WHOLE_GAP ? section : gap;
 }
 
@@ -209,7 +209,7 @@ static void gap_rows(struct unwind_info *info, struct range *wanted, struct rang
 {
     const char *section = narrow_to_code(info->file, wanted->start, &gap);
     range_narrow(wanted, 0, gap.end);
-    bool is_large = cfi_function_count(info->eh_frame) > MANY_FUNCTIONS;
+    bool is_large = cfi_fde_count(info->eh_frame) > MANY_FUNCTIONS;
     if (section && infer_is_padding(info->inference, gap, is_large)) {
         /* Not cut to `wanted`, so that it tells where the row before it is. */
         struct row row = {.start = gap.start, .end = wanted->end, .kind = ROW_PADDING};

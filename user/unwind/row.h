@@ -15,21 +15,21 @@ enum row_kind {
     ROW_STACK_SWITCH,
 };
 
-enum place_kind {
-    PLACE_DEFAULT, /* as the calling convention has it */
-    PLACE_UNDEFINED,
-    PLACE_SAME,
-    PLACE_AT_CFA,   /* in memory at the CFA plus `number` */
-    PLACE_CFA_PLUS, /* that address itself */
-    PLACE_REGISTER, /* in register `number` */
-    PLACE_AT_BASE,  /* in memory at the CFA's base register plus `number` */
-    PLACE_AT_EXPRESSION,
-    PLACE_EXPRESSION,
+enum register_rule_kind {
+    REG_RULE_DEFAULT, /* as the calling convention has it */
+    REG_RULE_UNDEFINED,
+    REG_RULE_SAME_VALUE,
+    REG_RULE_OFFSET,      /* in memory at the CFA plus `number` */
+    REG_RULE_VAL_OFFSET,  /* that address itself */
+    REG_RULE_REGISTER,    /* in register `number` */
+    REG_RULE_BASE_OFFSET, /* in memory at the CFA's base register plus `number` */
+    REG_RULE_EXPRESSION,
+    REG_RULE_VAL_EXPRESSION,
 };
 
 /* Where the caller's value of a register is. */
-struct place {
-    enum place_kind kind;
+struct register_rule {
+    enum register_rule_kind kind;
     uint32_t size; /* of `code` */
     union {
         int64_t number;
@@ -47,12 +47,12 @@ struct row {
     uint8_t return_column;
     bool signal;       /* the code that a signal handler returns to */
     bool interrupts;   /* the caller made no call, so its address is exact */
-    bool forgets;      /* registers with no rule may have been changed */
+    bool clobbers;     /* registers with no rule may have been changed */
     bool switches;     /* the caller may be on another stack */
     bool starts_child; /* outermost if the result register is 0, as after clone(2) */
     int64_t offset;
     struct span expression;
-    struct place places[ARCH_REGISTERS];
+    struct register_rule registers[ARCH_REGISTERS];
 };
 
 /* Takes rows in order of address. A row lasts for the call only. */
@@ -96,11 +96,12 @@ static inline struct row row_at_depth(const struct arch *arch, int64_t depth)
     struct row row = {.base = arch->sp, .offset = arch->entry_cfa + depth};
     row.return_column = arch->link == NO_REGISTER ? arch->pc : arch->link;
     if (arch->link == NO_REGISTER)
-        row.places[arch->pc] = (struct place){PLACE_AT_CFA, .number = -arch->entry_cfa};
+        row.registers[arch->pc] =
+            (struct register_rule){REG_RULE_OFFSET, .number = -arch->entry_cfa};
     return row;
 }
 
-static inline struct span place_code(const struct place *place)
+static inline struct span register_rule_expression(const struct register_rule *rule)
 {
-    return (struct span){place->code, place->size};
+    return (struct span){rule->code, rule->size};
 }

@@ -61,16 +61,17 @@ static bool read_cfa(const struct arch *arch, const struct row *row, uint64_t ad
     return true;
 }
 
-/* Whether the place is in memory at a fixed distance from a register. */
+/* Whether the saved is in memory at a fixed distance from a register. */
 static bool is_at(const struct row *row, uint8_t column, uint8_t base, int64_t *offset)
 {
-    const struct place *place = &row->places[column];
+    const struct register_rule *saved = &row->registers[column];
     struct sum sum;
-    if (place->kind == PLACE_AT_BASE && row->base == base) {
-        *offset = place->number;
+    if (saved->kind == REG_RULE_BASE_OFFSET && row->base == base) {
+        *offset = saved->number;
         return true;
     }
-    if (place->kind != PLACE_AT_EXPRESSION || !read_sum(place_code(place), &sum) || sum.loads)
+    if (saved->kind != REG_RULE_EXPRESSION || !read_sum(register_rule_expression(saved), &sum) ||
+        sum.loads)
         return false;
     *offset = sum.offset;
     return sum.base == base;
@@ -106,24 +107,24 @@ static bool put_base(uint64_t *rule, const struct arch *arch, uint8_t base, int6
 
 static bool put_return(uint64_t *rule, const struct arch *arch, const struct row *row)
 {
-    const struct place *place = &row->places[row->return_column];
-    if (place->kind == PLACE_AT_CFA)
-        return put_words(rule, place->number, RULE_RETURN_SHIFT);
+    const struct register_rule *saved = &row->registers[row->return_column];
+    if (saved->kind == REG_RULE_OFFSET)
+        return put_words(rule, saved->number, RULE_RETURN_SHIFT);
     *rule |= RULE_LINK;
-    if (place->kind == PLACE_REGISTER)
-        return arch->link != NO_REGISTER && place->number == arch->link;
+    if (saved->kind == REG_RULE_REGISTER)
+        return arch->link != NO_REGISTER && saved->number == arch->link;
     return row->return_column == arch->link &&
-           (place->kind == PLACE_DEFAULT || place->kind == PLACE_SAME);
+           (saved->kind == REG_RULE_DEFAULT || saved->kind == REG_RULE_SAME_VALUE);
 }
 
 static uint64_t fp_bits(const struct arch *arch, const struct row *row)
 {
-    const struct place *place = &row->places[arch->fp];
-    if (place->kind == PLACE_SAME || (place->kind == PLACE_DEFAULT && !row->forgets))
+    const struct register_rule *saved = &row->registers[arch->fp];
+    if (saved->kind == REG_RULE_SAME_VALUE || (saved->kind == REG_RULE_DEFAULT && !row->clobbers))
         return FP_SAME << RULE_FP_SHIFT;
     uint64_t bits = 0;
     int64_t offset;
-    if (place->kind == PLACE_AT_CFA && put_words(&bits, place->number, RULE_SAVED_FP_SHIFT))
+    if (saved->kind == REG_RULE_OFFSET && put_words(&bits, saved->number, RULE_SAVED_FP_SHIFT))
         return bits | FP_AT_CFA << RULE_FP_SHIFT;
     if (is_at(row, arch->fp, arch->fp, &offset) && put_words(&bits, offset, RULE_SAVED_FP_SHIFT))
         return bits | FP_AT_FP << RULE_FP_SHIFT;
@@ -133,13 +134,13 @@ static uint64_t fp_bits(const struct arch *arch, const struct row *row)
 /* Where the CFA is not the caller's sp, functions save sp like any other register. */
 static bool sp_follows_cfa(const struct arch *arch, const struct row *row)
 {
-    const struct place *place = &row->places[arch->sp];
-    if (place->kind == PLACE_CFA_PLUS)
-        return place->number == arch->caller_sp;
-    return place->kind == PLACE_DEFAULT ||
+    const struct register_rule *saved = &row->registers[arch->sp];
+    if (saved->kind == REG_RULE_VAL_OFFSET)
+        return saved->number == arch->caller_sp;
+    return saved->kind == REG_RULE_DEFAULT ||
            (arch->caller_sp &&
-            (place->kind == PLACE_AT_CFA ||
-             (place->kind == PLACE_REGISTER && arch_is_floating(arch, (uint64_t)place->number))));
+            (saved->kind == REG_RULE_OFFSET || (saved->kind == REG_RULE_REGISTER &&
+                                                arch_is_floating(arch, (uint64_t)saved->number))));
 }
 
 static uint64_t signal_rule(const struct arch *arch, const struct row *row)

@@ -14,13 +14,13 @@ struct node {
     bool starts_function, called, branched_to;
     uint32_t order; /* of its visit */
     bool visited;
-    bool settled; /* part of a well-formed function */
-    struct shape shape;
+    bool accepted; /* part of a well-formed function */
+    struct frame_state state;
 };
 
 struct path {
     uint64_t address;
-    struct shape shape;
+    struct frame_state state;
 };
 
 struct paths {
@@ -39,13 +39,13 @@ struct analysis {
     struct start start;
     struct numbers visited; /* indexes of nodes, in the order of their visits */
     struct paths branches, after_calls;
-    bool returns; /* or joins a function that is settled */
+    bool returns; /* or joins a function that is accepted */
     bool joins;   /* one of the first `known_visits` instructions */
     size_t known_visits;
     bool leaves; /* by a jump, with its frame still there */
     bool aligned_call, unaligned_call;
     bool has_table;
-    struct shape at_table;
+    struct frame_state at_table;
 };
 
 static int compare_starts(const void *left, const void *right)
@@ -140,105 +140,107 @@ static struct node *node_after(const struct analysis *analysis, const struct nod
 static int32_t lower(int32_t distance, int64_t amount)
 {
     int64_t result = distance - amount;
-    return distance == SHAPE_UNKNOWN || llabs(result) > MAX_FRAME ? SHAPE_UNKNOWN : (int32_t)result;
+    return distance == OFFSET_UNKNOWN || llabs(result) > MAX_FRAME ? OFFSET_UNKNOWN
+                                                                   : (int32_t)result;
 }
 
-static void pop_fp(struct shape *shape)
+static void pop_fp(struct frame_state *state)
 {
-    shape->fp_changed = !shape->saved_fp || shape->saved_fp != shape->sp;
-    if (!shape->fp_changed)
-        shape->saved_fp = 0;
-    shape->fp = SHAPE_UNKNOWN;
-    shape->sp = lower(shape->sp, 8);
+    state->fp_changed = !state->saved_fp || state->saved_fp != state->sp;
+    if (!state->fp_changed)
+        state->saved_fp = 0;
+    state->fp = OFFSET_UNKNOWN;
+    state->sp = lower(state->sp, 8);
 }
 
 /* False if the way back to the caller is lost. */
-static bool apply(struct shape *shape, const struct node *node)
+static bool apply(struct frame_state *state, const struct node *node)
 {
-    shape->after_system_call |= node->system_call;
+    state->after_system_call |= node->system_call;
     switch (node->effect) {
     case EFFECT_ADJUST:
-        shape->sp = lower(shape->sp, node->amount);
+        state->sp = lower(state->sp, node->amount);
         break;
     case EFFECT_PUSH_FP:
-        shape->sp = lower(shape->sp, -8);
-        if (!shape->saved_fp && !shape->fp_changed && shape->sp != SHAPE_UNKNOWN)
-            shape->saved_fp = shape->sp;
+        state->sp = lower(state->sp, -8);
+        if (!state->saved_fp && !state->fp_changed && state->sp != OFFSET_UNKNOWN)
+            state->saved_fp = state->sp;
         break;
     case EFFECT_SAVE_RECORD:
-        shape->sp = lower(shape->sp, node->amount);
-        if (shape->saved_fp || shape->fp_changed || lower(shape->sp, node->slot) <= 0)
+        state->sp = lower(state->sp, node->amount);
+        if (state->saved_fp || state->fp_changed || lower(state->sp, node->slot) <= 0)
             return false;
-        shape->saved_fp = lower(shape->sp, node->slot);
+        state->saved_fp = lower(state->sp, node->slot);
         break;
     case EFFECT_LOAD_RECORD:
-        if (!shape->saved_fp || lower(shape->sp, node->slot) != shape->saved_fp)
+        if (!state->saved_fp || lower(state->sp, node->slot) != state->saved_fp)
             return false;
-        *shape = (struct shape){lower(shape->sp, node->amount), .fp = SHAPE_UNKNOWN};
+        *state = (struct frame_state){lower(state->sp, node->amount), .fp = OFFSET_UNKNOWN};
         break;
     case EFFECT_LEAVE:
-        shape->sp = shape->fp;
-        pop_fp(shape);
+        state->sp = state->fp;
+        pop_fp(state);
         break;
     case EFFECT_POP_FP:
-        pop_fp(shape);
+        pop_fp(state);
         break;
     case EFFECT_SET_FP:
     case EFFECT_CLOBBER_FP:
-        shape->fp = node->effect == EFFECT_SET_FP ? lower(shape->sp, node->amount) : SHAPE_UNKNOWN;
-        shape->fp_changed = true;
+        state->fp = node->effect == EFFECT_SET_FP ? lower(state->sp, node->amount) : OFFSET_UNKNOWN;
+        state->fp_changed = true;
         break;
     case EFFECT_RESTORE_SP:
-        shape->sp = lower(shape->fp, node->amount);
+        state->sp = lower(state->fp, node->amount);
         break;
     case EFFECT_CLOBBER_SP:
-        shape->sp = SHAPE_UNKNOWN;
+        state->sp = OFFSET_UNKNOWN;
         break;
     default:
         break;
     }
-    if (shape->sp == SHAPE_UNKNOWN)
-        return shape->fp != SHAPE_UNKNOWN;
+    if (state->sp == OFFSET_UNKNOWN)
+        return state->fp != OFFSET_UNKNOWN;
     /* A new thread clears fp and takes its argument from its new stack. */
-    shape->outermost = shape->sp < 0 && shape->after_system_call && shape->fp_changed;
-    return shape->sp >= 0 || shape->outermost;
+    state->outermost = state->sp < 0 && state->after_system_call && state->fp_changed;
+    return state->sp >= 0 || state->outermost;
 }
 
 /* Where paths meet, sp may differ only if fp leads to the frame on both. */
-static bool agree(const struct shape *a, const struct shape *b)
+static bool agree(const struct frame_state *a, const struct frame_state *b)
 {
     if (a->outermost || b->outermost)
         return a->outermost == b->outermost;
     return a->saved_fp == b->saved_fp && (a->saved_fp || a->fp_changed == b->fp_changed) &&
-           (a->sp == b->sp || (a->fp == b->fp && a->fp != SHAPE_UNKNOWN));
+           (a->sp == b->sp || (a->fp == b->fp && a->fp != OFFSET_UNKNOWN));
 }
 
 /* Notes where control goes from an instruction. False if that shows the function ill-formed. */
-static bool note_flow(struct analysis *analysis, const struct node *node, struct shape shape)
+static bool note_successors(struct analysis *analysis, const struct node *node,
+                            struct frame_state state)
 {
     switch (node->flow) {
     case FLOW_RETURN:
         analysis->returns = true;
-        return !shape.outermost && !shape.sp;
+        return !state.outermost && !state.sp;
     case FLOW_CALL:
         /* It overwrites the link register, which is followed only into a frame record. */
-        if (analysis->arch->link != NO_REGISTER && !shape.saved_fp && !shape.outermost)
+        if (analysis->arch->link != NO_REGISTER && !state.saved_fp && !state.outermost)
             return false;
-        if (shape.fp == SHAPE_UNKNOWN && (shape.sp + analysis->arch->entry_cfa) % 16 == 0)
+        if (state.fp == OFFSET_UNKNOWN && (state.sp + analysis->arch->entry_cfa) % 16 == 0)
             analysis->aligned_call = true;
         else
             analysis->unaligned_call = true;
-        VEC_PUSH(&analysis->after_calls, (struct path){node->address + node->length, shape});
-        return node->target != node->address + node->length || shape.outermost;
+        VEC_PUSH(&analysis->after_calls, (struct path){node->address + node->length, state});
+        return node->target != node->address + node->length || state.outermost;
     case FLOW_BRANCH:
     case FLOW_JUMP:
-        VEC_PUSH(&analysis->branches, (struct path){node->target, shape});
+        VEC_PUSH(&analysis->branches, (struct path){node->target, state});
         return true;
     case FLOW_INDIRECT_JUMP:
     case FLOW_TABLE_JUMP:
-        if (!shape.outermost && (shape.sp || node->flow == FLOW_TABLE_JUMP)) {
+        if (!state.outermost && (state.sp || node->flow == FLOW_TABLE_JUMP)) {
             analysis->has_table = true;
-            analysis->at_table = shape;
+            analysis->at_table = state;
         }
         return true;
     default:
@@ -249,32 +251,32 @@ static bool note_flow(struct analysis *analysis, const struct node *node, struct
 static bool follow_path(struct analysis *analysis, struct path path)
 {
     for (struct node *node = node_at(analysis, path.address);; node = node_after(analysis, node)) {
-        bool has_frame = path.shape.outermost || path.shape.sp;
+        bool has_frame = path.state.outermost || path.state.sp;
         /* Only a cold part is entered with a frame, and it speaks for itself. */
         if (!holds(analysis, path.address) ||
             (node && node->starts_function && analysis->visited.count && has_frame)) {
             analysis->leaves |= has_frame;
-            return !node || !node->called || path.shape.outermost;
+            return !node || !node->called || path.state.outermost;
         }
         if (!node || ++analysis->steps > (size_t)8 * MAX_INSTRUCTIONS)
             return false;
         if (node->visited) {
-            analysis->joins |= !node->settled && node->order < analysis->known_visits;
-            analysis->returns |= node->settled && node->shape.sp == path.shape.sp;
-            return agree(&node->shape, &path.shape);
+            analysis->joins |= !node->accepted && node->order < analysis->known_visits;
+            analysis->returns |= node->accepted && node->state.sp == path.state.sp;
+            return agree(&node->state, &path.state);
         }
         node->visited = true;
         node->order = (uint32_t)analysis->visited.count;
-        node->shape = path.shape;
+        node->state = path.state;
         VEC_PUSH(&analysis->visited, (uint64_t)(node - analysis->nodes.items));
-        if (!note_flow(analysis, node, path.shape))
+        if (!note_successors(analysis, node, path.state))
             return false;
         /* V8 gives up its frame and then moves the return address, before a tail call. */
-        if (node->effect == EFFECT_CLOBBER_FP && path.shape.fp == 8 && path.shape.saved_fp == 8 &&
+        if (node->effect == EFFECT_CLOBBER_FP && path.state.fp == 8 && path.state.saved_fp == 8 &&
             analysis->arch->frame_record_on_top)
             return true;
         /* A jump to another stack, as in longjmp, says nothing against the way there. */
-        if (!path.shape.outermost && !apply(&path.shape, node))
+        if (!path.state.outermost && !apply(&path.state, node))
             return node->effect == EFFECT_CLOBBER_SP;
         if (node->flow != FLOW_NEXT && node->flow != FLOW_BRANCH)
             return true;
@@ -292,10 +294,10 @@ static void forget_visits(struct analysis *analysis, size_t kept)
 static bool follow_branches(struct analysis *analysis, struct path path)
 {
     analysis->branches.count = 0;
-    bool sound = follow_path(analysis, path);
-    while (sound && analysis->branches.count)
-        sound = follow_path(analysis, analysis->branches.items[--analysis->branches.count]);
-    return sound;
+    bool valid = follow_path(analysis, path);
+    while (valid && analysis->branches.count)
+        valid = follow_path(analysis, analysis->branches.items[--analysis->branches.count]);
+    return valid;
 }
 
 /* Whether other code follows a call, which then never returns. */
@@ -330,7 +332,7 @@ static bool follow_all(struct analysis *analysis, struct path path)
     return true;
 }
 
-/* The cases of a switch statement are the holes in a function that fit the shape at its jump. */
+/* The cases of a switch statement are the holes in a function that fit the state at its jump. */
 static void follow_cases(struct analysis *analysis)
 {
     const struct node *node = node_at(analysis, analysis->start.address);
@@ -354,29 +356,30 @@ static void follow_cases(struct analysis *analysis)
 /* Leaves the instructions of a well-formed function visited. */
 static bool is_well_formed(struct analysis *analysis, struct start start)
 {
-    struct shape shape = {.fp = SHAPE_UNKNOWN, .outermost = start.evidence == EVIDENCE_ENTRY};
+    struct frame_state state = {.fp = OFFSET_UNKNOWN,
+                                .outermost = start.evidence == EVIDENCE_ENTRY};
     analysis->start = start;
     analysis->visited.count = 0;
     analysis->returns = analysis->has_table = analysis->leaves = false;
     analysis->aligned_call = analysis->unaligned_call = false;
-    bool sound = (shape.outermost || analysis->arch->tracks_stack) &&
-                 follow_all(analysis, (struct path){start.address, shape});
-    if (sound && analysis->has_table)
+    bool valid = (state.outermost || analysis->arch->tracks_stack) &&
+                 follow_all(analysis, (struct path){start.address, state});
+    if (valid && analysis->has_table)
         follow_cases(analysis);
     /* One that never returns shows by the alignment at its calls that it was called itself. */
-    if (sound && (analysis->returns || start.evidence >= EVIDENCE_CALLED ||
+    if (valid && (analysis->returns || start.evidence >= EVIDENCE_CALLED ||
                   (analysis->aligned_call && !analysis->unaligned_call && !analysis->leaves)))
         return true;
     forget_visits(analysis, 0);
     return false;
 }
 
-static bool settle(struct analysis *analysis, struct start start)
+static bool accept_function(struct analysis *analysis, struct start start)
 {
-    bool sound = is_well_formed(analysis, start);
+    bool valid = is_well_formed(analysis, start);
     VEC_EACH(index, &analysis->visited)
-        analysis->nodes.items[*index].settled = true;
-    return sound;
+        analysis->nodes.items[*index].accepted = true;
+    return valid;
 }
 
 /* Whether a function that nothing names may start at a node, by what comes before it. */
@@ -432,28 +435,28 @@ static void mark_functions(struct analysis *analysis)
     }
 }
 
-static bool same_shape(const struct shape *a, const struct shape *b)
+static bool same_state(const struct frame_state *a, const struct frame_state *b)
 {
     return a->sp == b->sp && a->fp == b->fp && a->saved_fp == b->saved_fp &&
            a->fp_changed == b->fp_changed && a->outermost == b->outermost;
 }
 
-static void collect(const struct analysis *analysis, struct stretches *stretches)
+static void collect(const struct analysis *analysis, struct frame_ranges *ranges)
 {
     VEC_EACH(node, &analysis->nodes) {
-        struct stretch *last = stretches->count ? VEC_LAST(stretches) : NULL;
+        struct frame_range *last = ranges->count ? VEC_LAST(ranges) : NULL;
         if (!node->visited || (last && node->address < last->end))
             continue;
-        if (last && last->end == node->address && same_shape(&last->shape, &node->shape))
+        if (last && last->end == node->address && same_state(&last->state, &node->state))
             last->end += node->length;
         else
-            VEC_PUSH(stretches,
-                     (struct stretch){node->address, node->address + node->length, node->shape});
+            VEC_PUSH(ranges, (struct frame_range){node->address, node->address + node->length,
+                                                  node->state});
     }
 }
 
 void stack_analyze(const struct arch *arch, struct span code, uint64_t address,
-                   struct starts *starts, struct stretches *stretches)
+                   struct starts *starts, struct frame_ranges *ranges)
 {
     struct analysis analysis = {.arch = arch, .code = code, .address = address, .starts = starts};
     decode_all(&analysis);
@@ -461,15 +464,16 @@ void stack_analyze(const struct arch *arch, struct span code, uint64_t address,
     for (int evidence = EVIDENCE_ENTRY; evidence >= EVIDENCE_LABEL; evidence--) {
         VEC_EACH(start, starts) {
             /* Old linkers give a library its first function as an entry point. */
-            if ((int)start->evidence == evidence && !settle(&analysis, *start) &&
+            if ((int)start->evidence == evidence && !accept_function(&analysis, *start) &&
                 evidence == EVIDENCE_ENTRY)
                 start->evidence = EVIDENCE_SYMBOL;
         }
     }
     for (size_t i = 0; i < analysis.nodes.count; i++)
         if (may_start(&analysis, i))
-            settle(&analysis, (struct start){analysis.nodes.items[i].address, EVIDENCE_LABEL});
-    collect(&analysis, stretches);
+            accept_function(&analysis,
+                            (struct start){analysis.nodes.items[i].address, EVIDENCE_LABEL});
+    collect(&analysis, ranges);
     VEC_FREE(&analysis.nodes);
     VEC_FREE(&analysis.visited);
     VEC_FREE(&analysis.branches);

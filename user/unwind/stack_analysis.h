@@ -1,4 +1,4 @@
-/* Follows the paths through functions and notes the shape of the stack at each instruction. */
+/* Follows the paths through functions and notes the state of the stack at each instruction. */
 #pragma once
 
 #include "base/vec.h"
@@ -22,29 +22,29 @@ struct starts {
 };
 
 /* Distances are in bytes below sp on entry. */
-struct shape {
-    int32_t sp;       /* or SHAPE_UNKNOWN */
-    int32_t fp;       /* or SHAPE_UNKNOWN, if it does not point into this frame */
+struct frame_state {
+    int32_t sp;       /* or OFFSET_UNKNOWN */
+    int32_t fp;       /* or OFFSET_UNKNOWN, if it does not point into this frame */
     int32_t saved_fp; /* where the caller's is, with any link register above it; or 0 */
     bool fp_changed;
     bool outermost;
     bool after_system_call;
 };
 
-#define SHAPE_UNKNOWN INT32_MIN
+#define OFFSET_UNKNOWN INT32_MIN
 
-struct stretch {
+struct frame_range {
     uint64_t start, end;
-    struct shape shape;
+    struct frame_state state;
 };
 
-struct stretches {
-    VEC_FIELDS(struct stretch);
+struct frame_ranges {
+    VEC_FIELDS(struct frame_range);
 };
 
 /* Sorts by address and keeps the strongest evidence for each. */
 void starts_sort(struct starts *starts);
-/* `code` lies at `address`. Adds to `starts` what it finds, and appends the stretches of the
+/* `code` lies at `address`. Adds to `starts` what it finds, and appends the ranges of the
  * well-formed functions in order. The work is bounded, however much code there is. */
 void stack_analyze(const struct arch *arch, struct span code, uint64_t address,
-                   struct starts *starts, struct stretches *stretches);
+                   struct starts *starts, struct frame_ranges *ranges);

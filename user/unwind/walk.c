@@ -15,8 +15,8 @@ struct walk {
     const struct walk_source *source;
     const struct arch *arch;
     struct machine machine;
-    struct registers registers; /* of the frame at hand */
-    struct code_location place; /* of its pc */
+    struct registers registers;    /* of the frame at hand */
+    struct code_location location; /* of its pc */
     bool exact, guessed;
     bool outermost;
     bool left_goroutine;
@@ -45,32 +45,32 @@ static struct unwind_info *info_of(struct object *object)
 /* A call may be the last instruction of its mapping. */
 static struct code_location locate(const struct walk *walk, uint64_t pc, bool exact)
 {
-    struct code_location place = walk->source->locate(walk->source->context, pc - !exact);
-    place.address = place.kind == CODE_NONE ? pc : place.address + !exact;
-    return place;
+    struct code_location location = walk->source->locate(walk->source->context, pc - !exact);
+    location.address = location.kind == CODE_NONE ? pc : location.address + !exact;
+    return location;
 }
 
-static enum stack_end find_row(const struct walk *walk, struct code_location place, bool exact,
+static enum stack_end find_row(const struct walk *walk, struct code_location location, bool exact,
                                const struct row **row)
 {
     static const struct row frame_pointer = {.kind = ROW_FRAME_POINTER};
-    if (place.kind == CODE_NONE)
+    if (location.kind == CODE_NONE)
         return END_NO_MAPPING;
-    if (place.kind == CODE_GENERATED) {
+    if (location.kind == CODE_GENERATED) {
         *row = &frame_pointer;
         return END_COMPLETE;
     }
-    struct unwind_info *info = place.kind == CODE_FILE ? info_of(place.object) : NULL;
+    struct unwind_info *info = location.kind == CODE_FILE ? info_of(location.object) : NULL;
     if (!info)
         return END_UNREADABLE_FILE;
     if (unwind_info_file(info)->arch != walk->arch)
         return END_UNSUPPORTED_ABI;
-    *row = unwind_info_row(info, place.address - !exact);
+    *row = unwind_info_row(info, location.address - !exact);
     return END_COMPLETE;
 }
 
 /* Takes off a signature, and puts back what a return probe has replaced. */
-static enum stack_end true_return(const struct walk *walk, uint64_t cfa, uint64_t *address)
+static enum stack_end fix_return_address(const struct walk *walk, uint64_t cfa, uint64_t *address)
 {
     const struct copy_head *head = walk->source->head;
     *address &= walk->arch->address_mask;
@@ -86,14 +86,15 @@ static enum stack_end true_return(const struct walk *walk, uint64_t cfa, uint64_
 }
 
 /* Whether something could have put this address on the stack for a return. */
-static bool is_return_address(const struct walk *walk, struct code_location place)
+static bool is_return_address(const struct walk *walk, struct code_location location)
 {
-    if (place.kind != CODE_FILE || walk->place.kind != CODE_FILE || !walk->arch->follows_call)
-        return place.kind != CODE_NONE;
+    if (location.kind != CODE_FILE || walk->location.kind != CODE_FILE || !walk->arch->follows_call)
+        return location.kind != CODE_NONE;
     const struct row *row;
-    if (find_row(walk, place, false, &row))
+    if (find_row(walk, location, false, &row))
         return false;
-    struct span before = elf_bytes_at(unwind_info_file(info_of(place.object)), place.address - 8);
+    struct span before =
+        elf_bytes_at(unwind_info_file(info_of(location.object)), location.address - 8);
     return row->signal || (before.size >= 8 && walk->arch->follows_call(before.data));
 }
 
@@ -104,10 +105,11 @@ static enum stack_end step_by_frame_pointer(struct walk *walk)
     if (!arch->has_frame_chain || machine_register(&walk->machine, arch->fp, &fp) || fp % 8 ||
         fp < walk->sp || fp - walk->sp > MAX_GUESSED_FRAME ||
         machine_load(&walk->machine, fp, 8, &caller_fp) ||
-        machine_load(&walk->machine, fp + 8, 8, &pc) || true_return(walk, fp + 16, &pc) || !pc)
+        machine_load(&walk->machine, fp + 8, 8, &pc) || fix_return_address(walk, fp + 16, &pc) ||
+        !pc)
         return END_NO_UNWIND_INFO;
-    struct code_location place = locate(walk, pc, false);
-    if (!is_return_address(walk, place))
+    struct code_location location = locate(walk, pc, false);
+    if (!is_return_address(walk, location))
         return END_NO_UNWIND_INFO;
     walk->registers.known = walk->registers.floating = 0;
     set_register(&walk->registers, arch->pc, pc);
@@ -115,7 +117,7 @@ static enum stack_end step_by_frame_pointer(struct walk *walk)
     walk->sp = fp + 16;
     if (arch->frame_record_on_top)
         set_register(&walk->registers, arch->sp, walk->sp);
-    walk->place = place;
+    walk->location = location;
     walk->exact = false;
     walk->guessed = true;
     return END_COMPLETE;
@@ -126,8 +128,9 @@ static enum stack_end step_by_frame_pointer(struct walk *walk)
 static bool cfa_from_frame_record(const struct walk *walk, const struct row *row, uint64_t *cfa)
 {
     const struct arch *arch = walk->arch;
-    const struct place *fp = &row->places[arch->fp], *pc = &row->places[row->return_column];
-    if (!walk->guessed || fp->kind != PLACE_AT_CFA || pc->kind != PLACE_AT_CFA ||
+    const struct register_rule *fp = &row->registers[arch->fp],
+                               *pc = &row->registers[row->return_column];
+    if (!walk->guessed || fp->kind != REG_RULE_OFFSET || pc->kind != REG_RULE_OFFSET ||
         (uint64_t)pc->number - (uint64_t)fp->number != 8 ||
         machine_register(&walk->machine, arch->fp, cfa))
         return false;
@@ -162,28 +165,28 @@ static enum stack_end recover(const struct walk *walk, const struct row *row, ui
                               uint64_t cfa, uint64_t *value)
 {
     const struct machine *machine = &walk->machine;
-    const struct place *place = &row->places[column];
-    uint64_t number = (uint64_t)place->number;
-    switch (place->kind) {
-    case PLACE_DEFAULT:
-    case PLACE_SAME:
+    const struct register_rule *rule = &row->registers[column];
+    uint64_t number = (uint64_t)rule->number;
+    switch (rule->kind) {
+    case REG_RULE_DEFAULT:
+    case REG_RULE_SAME_VALUE:
         return column == walk->arch->pc ? END_BAD_UNWIND_INFO
                                         : machine_register(machine, column, value);
-    case PLACE_AT_CFA:
+    case REG_RULE_OFFSET:
         return machine_load(machine, cfa + number, 8, value);
-    case PLACE_CFA_PLUS:
+    case REG_RULE_VAL_OFFSET:
         *value = cfa + number;
         return END_COMPLETE;
-    case PLACE_REGISTER:
+    case REG_RULE_REGISTER:
         return arch_is_floating(walk->arch, number) ? END_FLOAT_REGISTER
                                                     : machine_register(machine, number, value);
-    case PLACE_AT_BASE:
+    case REG_RULE_BASE_OFFSET:
         return machine_load(machine, cfa - (uint64_t)row->offset + number, 8, value);
-    case PLACE_AT_EXPRESSION:
-        STEP(expression_evaluate(machine, place_code(place), &cfa, value));
+    case REG_RULE_EXPRESSION:
+        STEP(expression_evaluate(machine, register_rule_expression(rule), &cfa, value));
         return machine_load(machine, *value, 8, value);
-    case PLACE_EXPRESSION:
-        return expression_evaluate(machine, place_code(place), &cfa, value);
+    case REG_RULE_VAL_EXPRESSION:
+        return expression_evaluate(machine, register_rule_expression(rule), &cfa, value);
     default:
         return END_UNKNOWN_REGISTER;
     }
@@ -194,12 +197,12 @@ static void recover_others(const struct walk *walk, const struct row *row, uint6
                            struct registers *caller)
 {
     const struct arch *arch = walk->arch;
-    uint64_t kept = row->forgets ? 0 : arch->preserved;
+    uint64_t kept = row->clobbers ? 0 : arch->preserved;
     *caller = walk->registers;
     caller->known &= kept;
     caller->floating &= kept;
     for (uint8_t column = 0; column < arch->register_count; column++) {
-        if (row->places[column].kind == PLACE_DEFAULT || column == row->return_column)
+        if (row->registers[column].kind == REG_RULE_DEFAULT || column == row->return_column)
             continue;
         uint64_t bit = REGISTER_BIT(column);
         enum stack_end end = recover(walk, row, column, cfa, &caller->values[column]);
@@ -212,8 +215,8 @@ static void recover_others(const struct walk *walk, const struct row *row, uint6
 static enum stack_end recover_sp(const struct walk *walk, const struct row *row, uint64_t cfa,
                                  uint64_t *sp)
 {
-    enum place_kind kind = row->places[walk->arch->sp].kind;
-    if (kind != PLACE_DEFAULT && kind != PLACE_SAME) {
+    enum register_rule_kind kind = row->registers[walk->arch->sp].kind;
+    if (kind != REG_RULE_DEFAULT && kind != REG_RULE_SAME_VALUE) {
         enum stack_end end = recover(walk, row, walk->arch->sp, cfa, sp);
         if (end != END_FLOAT_REGISTER)
             return end;
@@ -233,20 +236,20 @@ static enum stack_end step_by_rules(struct walk *walk, const struct row *row)
 {
     const struct arch *arch = walk->arch;
     uint64_t cfa, pc, sp;
-    walk->machine.bias = walk->registers.values[arch->pc] - walk->place.address;
+    walk->machine.bias = walk->registers.values[arch->pc] - walk->location.address;
     STEP(find_cfa(walk, row, &cfa));
     STEP(recover(walk, row, row->return_column, cfa, &pc));
-    STEP(true_return(walk, cfa, &pc));
+    STEP(fix_return_address(walk, cfa, &pc));
     /* The other way to mark the outermost frame. */
-    walk->outermost = !pc && !row->interrupts && !row->forgets;
+    walk->outermost = !pc && !row->interrupts && !row->clobbers;
     if (walk->outermost)
         return END_COMPLETE;
     STEP(recover_sp(walk, row, cfa, &sp));
     if (!makes_progress(walk, row, sp))
         return END_BAD_UNWIND_INFO;
-    walk->place = locate(walk, pc, row->interrupts);
+    walk->location = locate(walk, pc, row->interrupts);
     /* Only a signal can show that the thread really was where there is no code. */
-    if (walk->place.kind == CODE_NONE && !row->signal)
+    if (walk->location.kind == CODE_NONE && !row->signal)
         return END_NO_MAPPING;
     struct registers caller;
     recover_others(walk, row, cfa, &caller);
@@ -265,7 +268,7 @@ static enum stack_end step_by_rules(struct walk *walk, const struct row *row)
 static enum stack_end step(struct walk *walk, struct frame *frame)
 {
     const struct row *row;
-    STEP(find_row(walk, walk->place, walk->exact, &row));
+    STEP(find_row(walk, walk->location, walk->exact, &row));
     frame->exact |= row->signal;
     uint64_t result;
     walk->outermost = row->kind == ROW_OUTERMOST ||
@@ -312,13 +315,14 @@ enum stack_end walk_stack(const struct walk_source *source, size_t limit, struct
             set_register(&walk.registers, number,
                          source->head->registers[arch->registers[number].slot]);
     walk.sp = walk.lowest_sp = walk.registers.values[arch->sp];
-    walk.place = locate(&walk, walk.registers.values[arch->pc], true);
+    walk.location = locate(&walk, walk.registers.values[arch->pc], true);
     for (size_t count = 0; !walk.outermost; count++) {
         if (count == limit)
             return END_MAX_STACK;
-        VEC_PUSH(frames, (struct frame){walk.place.kind == CODE_NONE ? NULL : walk.place.object,
-                                        walk.place.address, walk.registers.values[arch->pc],
-                                        walk.exact, walk.guessed});
+        VEC_PUSH(frames,
+                 (struct frame){walk.location.kind == CODE_NONE ? NULL : walk.location.object,
+                                walk.location.address, walk.registers.values[arch->pc], walk.exact,
+                                walk.guessed});
         enum stack_end end = step(&walk, VEC_LAST(frames));
         if ((end || walk.outermost) && ends_coroutine(arch, VEC_LAST(frames))) {
             VEC_LAST(frames)->exact = true;

@@ -29,24 +29,24 @@ struct compiler {
 /* ---- evaluate.c ---- */
 
 void compiler_emit(struct ops *ops, const struct fragment *code);
-/* Where the code of a term has to go. */
-struct ops *compiler_ops_for(struct compiler *compiler, const struct term *term);
+/* Where the code of a location has to go. */
+struct ops *compiler_ops_for(struct compiler *compiler, const struct typed_location *location);
 /* Room for a status and `size` bytes. */
 uint32_t compiler_slot(struct compiler *compiler, uint32_t size, bool shown);
 /* Code for the hit that gives a scalar's number. */
-struct fragment compiler_number(struct compiler *compiler, const struct term *term);
-RETURNS_NONNULL PRINTF(3, 4) struct error *compiler_fault(const struct compiler *compiler,
+struct fragment compiler_number(struct compiler *compiler, const struct typed_location *location);
+RETURNS_NONNULL PRINTF(3, 4) struct error *compiler_error(const struct compiler *compiler,
                                                           const struct expression *where,
                                                           const char *format, ...);
 
 /* `peer` is the type that a bare name may be an enumerator of, or NULL. A cast to anything but a
  * number is left for the caller. */
 MUST_CHECK struct error *evaluate(struct compiler *compiler, const struct expression *expression,
-                                  struct type *peer, struct term *term);
+                                  struct type *peer, struct typed_location *location);
 /* The same, but it must be an integer or a pointer. */
 MUST_CHECK struct error *evaluate_integer(struct compiler *compiler,
                                           const struct expression *expression, struct type *peer,
-                                          struct term *term);
+                                          struct typed_location *location);
 
 /* ---- values.c ---- */
 
@@ -57,13 +57,16 @@ struct string_source {
     bool user;
 };
 
-/* False if the term is no string, and the cast cannot make it one. */
-bool string_source_of(const struct term *term, enum cast_kind cast, struct string_source *source);
-/* CAST_SOCKET, CAST_PACKET or CAST_NONE. May change the term to the pointer that it leads to. */
-enum cast_kind flow_kind_of(const struct scope *scope, const char *name, struct term *term);
+/* False if the location is no string, and the cast cannot make it one. */
+bool string_source_of(const struct typed_location *location, enum cast_kind cast,
+                      struct string_source *source);
+/* CAST_SOCKET, CAST_PACKET or CAST_NONE. May change the location to the pointer that it leads to.
+ */
+enum cast_kind net_tuple_kind_of(const struct scope *scope, const char *name,
+                                 struct typed_location *location);
 /* With no key, it is stored but not shown. */
-void values_add_flow(struct compiler *compiler, const char *key, const struct term *term,
-                     enum cast_kind kind);
+void values_add_net_tuple(struct compiler *compiler, const char *key,
+                          const struct typed_location *location, enum cast_kind kind);
 MUST_CHECK struct error *values_add_requests(struct compiler *compiler);
 
 /* ---- condition.c ---- */

@@ -22,28 +22,28 @@ static void add_equals(struct compiler *compiler, uint64_t number)
     add(compiler, OP_EQUAL);
 }
 
-/* The number that some code of the term's has. */
-static struct fragment number_of(struct compiler *compiler, const struct term *term,
+/* The number that some code of the location's has. */
+static struct fragment number_of(struct compiler *compiler, const struct typed_location *location,
                                  const struct fragment *code)
 {
-    struct term number = {.on_entry = term->on_entry};
-    term_set(&number, type_integer(compiler->scope->types, 8, false), code, false);
+    struct typed_location number = {.on_entry = location->on_entry};
+    location_set(&number, type_integer(compiler->scope->types, 8, false), code, false);
     return compiler_number(compiler, &number);
 }
 
 static struct error *compare_string(struct compiler *compiler, const struct expression *value,
                                     const struct expression *literal, bool required)
 {
-    struct term term;
+    struct typed_location location;
     struct string_source source;
     char wanted[MAX_STRING] = {0};
     size_t length = strlen(literal->text);
     if (length > MAX_STRING - 2)
-        return compiler_fault(compiler, literal, "a string may have %d bytes", MAX_STRING - 2);
-    TRY(evaluate(compiler, value, NULL, &term));
-    if (!string_source_of(&term, value->cast == CAST_USER_STRING ? value->cast : CAST_STRING,
+        return compiler_error(compiler, literal, "a string may have %d bytes", MAX_STRING - 2);
+    TRY(evaluate(compiler, value, NULL, &location));
+    if (!string_source_of(&location, value->cast == CAST_USER_STRING ? value->cast : CAST_STRING,
                           &source))
-        return compiler_fault(compiler, value, "only a pointer or an array equals a string");
+        return compiler_error(compiler, value, "only a pointer or an array equals a string");
     memcpy(wanted, literal->text, length);
     compiler->cannot_hold |= required && fragment_status(&source.address) != VALUE_OK;
 
@@ -51,13 +51,13 @@ static struct error *compare_string(struct compiler *compiler, const struct expr
     bool counted = source.format == FIELD_COUNTED_STRING;
     size_t compared = length + !counted;
     uint32_t slot = compiler_slot(compiler, (uint32_t)compared + 1, false);
-    struct ops *ops = compiler_ops_for(compiler, &term);
+    struct ops *ops = compiler_ops_for(compiler, &location);
     compiler_emit(ops, &source.address);
     VEC_PUSH(ops, (struct op){OP_STORE_STRING, source.user ? OP_USER : 0, 0, slot,
                               (int64_t)MIN(compared + 1, source.room)});
     struct fragment first = fragment_constant(1);
     if (source.format != FIELD_ARRAY_STRING)
-        first = number_of(compiler, &term, counted ? &source.length : &source.address);
+        first = number_of(compiler, &location, counted ? &source.length : &source.address);
     add_code(compiler, &first, false);
     if (counted)
         add_equals(compiler, length);
@@ -113,13 +113,13 @@ static void set_guard(struct compiler *compiler, const struct fragment *code,
 }
 
 static struct error *check_range(struct compiler *compiler, const struct expression *where,
-                                 const struct term *term, enum expression_kind kind,
+                                 const struct typed_location *location, enum expression_kind kind,
                                  int64_t *number)
 {
-    const struct type *type = term->type;
+    const struct type *type = location->type;
     bool tests_sign =
         *number < 0 || (!*number && (kind == EXPRESSION_LESS || kind == EXPRESSION_AT_LEAST));
-    if (term->untyped && tests_sign && type->size == 8)
+    if (location->untyped && tests_sign && type->size == 8)
         notice_once(NOTICE_WARNING,
                     "%s: a value with no known type is compared as 64 bits; for an int, add :s32",
                     compiler->probe->text);
@@ -127,7 +127,7 @@ static struct error *check_range(struct compiler *compiler, const struct express
         return NULL;
     if (!*number && kind == EXPRESSION_LESS)
         return error_hint(
-            compiler_fault(compiler, where, "this value is unsigned, so never below 0"),
+            compiler_error(compiler, where, "this value is unsigned, so never below 0"),
             "add :s%ju to compare it as signed", (uintmax_t)type->size * 8);
     /* As in C, an unsigned int equals -1 when all its bits are set. */
     if (type->size == 4 && *number < 0 && *number >= INT32_MIN &&
@@ -138,7 +138,7 @@ static struct error *check_range(struct compiler *compiler, const struct express
 
 /* An enumerator on the left is looked for in the type on the right. */
 static struct error *evaluate_sides(struct compiler *compiler, const struct expression *comparison,
-                                    struct term *left, struct term *right)
+                                    struct typed_location *left, struct typed_location *right)
 {
     SCOPED(error) struct error *error = evaluate_integer(compiler, comparison->left, NULL, left);
     if (!error)
@@ -152,7 +152,7 @@ static struct error *evaluate_sides(struct compiler *compiler, const struct expr
 static struct error *compare_numbers(struct compiler *compiler, const struct expression *comparison,
                                      bool required)
 {
-    struct term sides[2];
+    struct typed_location sides[2];
     TRY(evaluate_sides(compiler, comparison, &sides[0], &sides[1]));
     struct fragment codes[] = {compiler_number(compiler, &sides[0]),
                                compiler_number(compiler, &sides[1])};
@@ -210,11 +210,11 @@ static struct error *compile(struct compiler *compiler, const struct expression 
         add(compiler, both ? OP_BOTH : condition->right ? OP_EITHER : OP_NOT);
         return NULL;
     }
-    struct term term;
-    TRY(evaluate_integer(compiler, condition, NULL, &term));
-    struct fragment code = compiler_number(compiler, &term);
+    struct typed_location location;
+    TRY(evaluate_integer(compiler, condition, NULL, &location));
+    struct fragment code = compiler_number(compiler, &location);
     if (required)
-        set_guard(compiler, &code, EXPRESSION_UNEQUAL, 0, term.type->is_signed);
+        set_guard(compiler, &code, EXPRESSION_UNEQUAL, 0, location.type->is_signed);
     add_code(compiler, &code, required);
     return NULL;
 }

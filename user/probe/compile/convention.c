@@ -66,42 +66,45 @@ struct fragment convention_word(const struct scope *scope, unsigned index)
     return code;
 }
 
-static void take_stack(struct convention *convention, struct type *type, struct term *term)
+static void take_stack(struct convention *convention, struct type *type,
+                       struct typed_location *location)
 {
     struct fragment code = stack_word(convention->scope, convention->stack_words);
     if (HOST_BIG_ENDIAN && type->size < 8)
         fragment_offset(&code, (int64_t)(8 - type->size));
     convention->stack_words += (unsigned)(type->size + 7) / 8;
-    term_set(term, type, &code, true);
+    location_set(location, type, &code, true);
 }
 
-static void take_registers(struct convention *convention, struct type *type, struct term *term)
+static void take_registers(struct convention *convention, struct type *type,
+                           struct typed_location *location)
 {
     const struct arch *arch = convention->scope->arch;
     unsigned count = (unsigned)(type->size + 7) / 8;
     if (convention->registers + count > arch->argument_count) {
-        take_stack(convention, type, term);
+        take_stack(convention, type, location);
         /* Whether a later parameter may use the register that is left over differs. */
         convention->lost = convention->registers < arch->argument_count;
         return;
     }
-    term->piece_count = count;
+    location->piece_count = count;
     for (unsigned i = 0; i < count; i++)
-        term->pieces[i] =
+        location->pieces[i] =
             (struct piece){count == 1 ? type->size : 8, false,
                            fragment_register(arch, arch->arguments[convention->registers++])};
 }
 
-bool convention_next(struct convention *convention, struct type *type, struct term *term)
+bool convention_next(struct convention *convention, struct type *type,
+                     struct typed_location *location)
 {
     const struct arch *arch = convention->scope->arch;
     struct fragment unknown = fragment_failure(VALUE_UNAVAILABLE);
-    *term = (struct term){.user = convention->scope->user};
-    term_set(term, type, &unknown, false);
+    *location = (struct typed_location){.user = convention->scope->user};
+    location_set(location, type, &unknown, false);
     if (type->kind == TYPE_FLOAT && type_is_scalar(type) && !convention->lost) {
         if (convention->floats++ < arch->float_argument_count)
             return false;
-        take_stack(convention, type, term);
+        take_stack(convention, type, location);
         return true;
     }
     bool odd_size = arch->register_aggregate == 8 && (type->size & (type->size - 1));
@@ -110,13 +113,13 @@ bool convention_next(struct convention *convention, struct type *type, struct te
         return false;
     }
     if (type->size <= arch->register_aggregate && !odd_size) {
-        take_registers(convention, type, term);
+        take_registers(convention, type, location);
     } else if (arch->aggregates_by_pointer) {
-        term->type = type_pointer(type);
-        take_registers(convention, term->type, term);
-        term_dereference(term);
+        location->type = type_pointer(type);
+        take_registers(convention, location->type, location);
+        location_dereference(location);
     } else {
-        take_stack(convention, type, term);
+        take_stack(convention, type, location);
     }
     return true;
 }

@@ -317,7 +317,7 @@ static void translate(struct translation *to, Dwarf_Op *op)
     }
 }
 
-static void finish_piece(struct translation *to, uint64_t size, struct term *term)
+static void finish_piece(struct translation *to, uint64_t size, struct typed_location *location)
 {
     struct fragment *code = &to->piece.code;
     if (!code->count)
@@ -330,9 +330,9 @@ static void finish_piece(struct translation *to, uint64_t size, struct term *ter
     }
     if (fragment_status(code) != VALUE_OK)
         *code = fragment_failure(fragment_status(code));
-    to->piece.size = size ?: to->piece.in_memory ? 0 : term->type->size;
-    if (term->piece_count < MAX_PIECES)
-        term->pieces[term->piece_count++] = to->piece;
+    to->piece.size = size ?: to->piece.in_memory ? 0 : location->type->size;
+    if (location->piece_count < MAX_PIECES)
+        location->pieces[location->piece_count++] = to->piece;
     to->piece = (struct piece){.in_memory = true};
     to->depth = 0;
 }
@@ -370,8 +370,8 @@ static struct fragment constant_of(Dwarf_Attribute *attribute, const struct type
                                               : block_constant(&block);
 }
 
-bool location_of(const struct scope *scope, struct binary *binary, Dwarf_Die *variable,
-                 struct term *term)
+bool dwarf_location_of(const struct scope *scope, struct binary *binary, Dwarf_Die *variable,
+                       struct typed_location *location)
 {
     const struct point *point = scope->point;
     struct type *type = type_of_die(binary_types(binary), variable);
@@ -379,8 +379,8 @@ bool location_of(const struct scope *scope, struct binary *binary, Dwarf_Die *va
     Dwarf_Attribute attribute;
     if (dwarf_attr_integrate(variable, DW_AT_const_value, &attribute))
         code = constant_of(&attribute, type);
-    *term = (struct term){.user = scope->user};
-    term_set(term, type, &code, false);
+    *location = (struct typed_location){.user = scope->user};
+    location_set(location, type, &code, false);
     if (!dwarf_attr_integrate(variable, DW_AT_location, &attribute))
         return true;
     bool entry = point && point->entry, is_list = false;
@@ -391,18 +391,18 @@ bool location_of(const struct scope *scope, struct binary *binary, Dwarf_Die *va
                        &count, &is_list))
         return !entry || !is_parameter;
     struct translation to = {scope, binary, &attribute, .piece.in_memory = true};
-    term->piece_count = 0;
+    location->piece_count = 0;
     for (size_t i = 0; i < count; i++) {
         if (ops[i].atom == DW_OP_piece && ops[i].number)
-            finish_piece(&to, ops[i].number, term);
+            finish_piece(&to, ops[i].number, location);
         else
             translate(&to, &ops[i]);
     }
-    if (to.piece.code.count || !term->piece_count)
-        finish_piece(&to, 0, term);
+    if (to.piece.code.count || !location->piece_count)
+        finish_piece(&to, 0, location);
     if (!entry || is_list || !to.uses_frame)
         return true;
     code = fragment_failure(VALUE_UNAVAILABLE);
-    term_set(term, type, &code, false);
+    location_set(location, type, &code, false);
     return false;
 }

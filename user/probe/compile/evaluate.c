@@ -15,9 +15,9 @@ void compiler_emit(struct ops *ops, const struct fragment *code)
         VEC_PUSH(ops, code->ops[i]);
 }
 
-struct ops *compiler_ops_for(struct compiler *compiler, const struct term *term)
+struct ops *compiler_ops_for(struct compiler *compiler, const struct typed_location *location)
 {
-    return term->on_entry && compiler->has_entry ? &compiler->on_entry : &compiler->on_hit;
+    return location->on_entry && compiler->has_entry ? &compiler->on_entry : &compiler->on_hit;
 }
 
 uint32_t compiler_slot(struct compiler *compiler, uint32_t size, bool shown)
@@ -27,10 +27,10 @@ uint32_t compiler_slot(struct compiler *compiler, uint32_t size, bool shown)
     return shown ? slot : slot | SCRATCH;
 }
 
-struct fragment compiler_number(struct compiler *compiler, const struct term *term)
+struct fragment compiler_number(struct compiler *compiler, const struct typed_location *location)
 {
-    struct fragment code = term_value(term);
-    if (compiler_ops_for(compiler, term) == &compiler->on_hit || fragment_is_constant(&code) ||
+    struct fragment code = location_value(location);
+    if (compiler_ops_for(compiler, location) == &compiler->on_hit || fragment_is_constant(&code) ||
         fragment_status(&code) != VALUE_OK)
         return code;
     uint32_t slot = compiler_slot(compiler, 8, false);
@@ -39,7 +39,7 @@ struct fragment compiler_number(struct compiler *compiler, const struct term *te
     return fragment_of((struct op){.code = OP_FETCH, .slot = slot});
 }
 
-struct error *compiler_fault(const struct compiler *compiler, const struct expression *where,
+struct error *compiler_error(const struct compiler *compiler, const struct expression *where,
                              const char *format, ...)
 {
     SCOPED(text) struct text message = {0};
@@ -50,22 +50,22 @@ struct error *compiler_fault(const struct compiler *compiler, const struct expre
 static struct error *wrong_type(const struct compiler *compiler, const struct expression *where,
                                 struct type *type, const char *complaint)
 {
-    SCOPED(text) struct text spelling = {0};
-    type_spell(type, "", &spelling);
-    return compiler_fault(compiler, where, "'%s' %s", text_string(&spelling), complaint);
+    SCOPED(text) struct text declaration = {0};
+    type_format(type, "", &declaration);
+    return compiler_error(compiler, where, "'%s' %s", text_string(&declaration), complaint);
 }
 
-static void set_number(struct compiler *compiler, struct term *term, struct fragment code,
-                       bool is_signed)
+static void set_number(struct compiler *compiler, struct typed_location *location,
+                       struct fragment code, bool is_signed)
 {
-    term_set(term, type_integer(compiler->scope->types, 8, is_signed), &code, false);
+    location_set(location, type_integer(compiler->scope->types, 8, is_signed), &code, false);
 }
 
-static void set_constant(struct compiler *compiler, struct term *term, uint64_t number,
-                         bool is_signed)
+static void set_constant(struct compiler *compiler, struct typed_location *location,
+                         uint64_t number, bool is_signed)
 {
-    *term = (struct term){.user = compiler->scope->user};
-    set_number(compiler, term, fragment_constant(number), is_signed);
+    *location = (struct typed_location){.user = compiler->scope->user};
+    set_number(compiler, location, fragment_constant(number), is_signed);
 }
 
 static bool find_constant(const char *name, struct type *peer, uint64_t *value)
@@ -84,37 +84,38 @@ static bool find_constant(const char *name, struct type *peer, uint64_t *value)
 }
 
 static struct error *evaluate_returned(struct compiler *compiler, const struct expression *name,
-                                       struct term *term)
+                                       struct typed_location *location)
 {
     if (!compiler->scope->returns)
         return probe_mark(
             compiler->probe, name->at,
             error_usage("%s is known only at a return; add %%return to the function", name->text));
     if (!strcmp(name->text, "$retval")) {
-        scope_result(compiler->scope, term);
-        return term->type->kind == TYPE_VOID ? compiler_fault(compiler, name, "%s returns nothing",
-                                                              compiler->scope->point->name)
-                                             : NULL;
+        scope_result(compiler->scope, location);
+        return location->type->kind == TYPE_VOID
+                   ? compiler_error(compiler, name, "%s returns nothing",
+                                    compiler->scope->point->name)
+                   : NULL;
     }
-    set_constant(compiler, term, 0, false);
+    set_constant(compiler, location, 0, false);
     if (compiler->has_entry)
-        set_number(compiler, term,
+        set_number(compiler, location,
                    fragment_of((struct op){.code = OP_FETCH, .slot = DURATION_SLOT}), false);
-    term->is_duration = true;
+    location->is_duration = true;
     return NULL;
 }
 
 static struct error *evaluate_name(struct compiler *compiler, const struct expression *name,
-                                   struct type *peer, struct term *term)
+                                   struct type *peer, struct typed_location *location)
 {
     uint64_t value;
     if (!strcmp(name->text, "$retval") || !strcmp(name->text, "$duration"))
-        return evaluate_returned(compiler, name, term);
+        return evaluate_returned(compiler, name, location);
     bool is_constant = find_constant(name->text, peer, &value);
-    if (!is_constant && scope_find(compiler->scope, name->text, term))
+    if (!is_constant && scope_find(compiler->scope, name->text, location))
         return NULL;
     if (is_constant || scope_find_enumerator(compiler->scope, name->text, &value)) {
-        set_constant(compiler, term, value, true);
+        set_constant(compiler, location, value, true);
         return NULL;
     }
     struct error *error = scope_explain_unknown(compiler->scope, name->text);
@@ -138,44 +139,45 @@ static void list_members(struct type *type, unsigned depth, struct suggestions *
 }
 
 static struct error *evaluate_member(struct compiler *compiler, const struct expression *access,
-                                     struct term *term)
+                                     struct typed_location *location)
 {
-    SCOPED(error) struct error *error = evaluate(compiler, access->left, NULL, term);
+    SCOPED(error) struct error *error = evaluate(compiler, access->left, NULL, location);
     if (error && access->left->kind == EXPRESSION_NAME) {
         /* The name of a Go global has a dot in it. */
         SCOPED(heap) char *whole = xformat("@%s.%s", access->left->text, access->text);
-        if (compiler->scope->user && scope_find(compiler->scope, whole, term))
+        if (compiler->scope->user && scope_find(compiler->scope, whole, location))
             return NULL;
     }
     TRY(TAKE(error));
-    struct type *outer = term->type;
+    struct type *outer = location->type;
     if (outer->kind == TYPE_POINTER)
-        term_dereference(term);
-    if (term->type->kind != TYPE_STRUCT)
+        location_dereference(location);
+    if (location->type->kind != TYPE_STRUCT)
         return wrong_type(compiler, access, outer, "has no members");
     struct member member;
-    if (type_find_member(term->type, access->text, &member)) {
-        term_enter_member(term, &member);
+    if (type_find_member(location->type, access->text, &member)) {
+        location_enter_member(location, &member);
         return NULL;
     }
     SCOPED(suggestions) struct suggestions near = {.wanted = access->text};
     SCOPED(text) struct text list = {0};
     SCOPED(heap) char *complaint = xformat("has no member '%s'", access->text);
-    list_members(term->type, 0, &near, &list);
-    return error_hint(suggestions_hint(&near, wrong_type(compiler, access, term->type, complaint)),
-                      "members: %s", list.length ? text_string(&list) : "none that are described");
+    list_members(location->type, 0, &near, &list);
+    return error_hint(
+        suggestions_hint(&near, wrong_type(compiler, access, location->type, complaint)),
+        "members: %s", list.length ? text_string(&list) : "none that are described");
 }
 
-/* Makes `term` the result of an operation on it and `other`. Unless both are known on entry, it is
- * made at the hit. */
-static void combine(struct compiler *compiler, struct term *term, const struct term *other,
-                    uint64_t scale, enum opcode operation)
+/* Makes `location` the result of an operation on it and `other`. Unless both are known on entry, it
+ * is made at the hit. */
+static void combine(struct compiler *compiler, struct typed_location *location,
+                    const struct typed_location *other, uint64_t scale, enum opcode operation)
 {
-    struct fragment left = term_value(term), right = term_value(other);
-    if (term->on_entry != other->on_entry && !fragment_is_constant(&right)) {
-        left = compiler_number(compiler, term);
+    struct fragment left = location_value(location), right = location_value(other);
+    if (location->on_entry != other->on_entry && !fragment_is_constant(&right)) {
+        left = compiler_number(compiler, location);
         right = compiler_number(compiler, other);
-        term->on_entry = false;
+        location->on_entry = false;
     }
     fragment_append(&left, &right);
     if (scale != 1) {
@@ -183,143 +185,145 @@ static void combine(struct compiler *compiler, struct term *term, const struct t
         fragment_add(&left, (struct op){.code = OP_MULTIPLY});
     }
     fragment_add(&left, (struct op){.code = operation});
-    term_set(term, term->type, &left, false);
+    location_set(location, location->type, &left, false);
 }
 
 /* A Go slice is indexed like its array. */
-static void enter_slice(struct term *term)
+static void enter_slice(struct typed_location *location)
 {
     struct member array;
-    if (term->type->name && starts_with(term->type->name, "[]") &&
-        type_find_member(term->type, "array", &array))
-        term_enter_member(term, &array);
+    if (location->type->name && starts_with(location->type->name, "[]") &&
+        type_find_member(location->type, "array", &array))
+        location_enter_member(location, &array);
 }
 
 static struct error *evaluate_index(struct compiler *compiler, const struct expression *access,
-                                    struct term *term)
+                                    struct typed_location *location)
 {
-    struct term index;
-    TRY(evaluate(compiler, access->left, NULL, term));
+    struct typed_location index;
+    TRY(evaluate(compiler, access->left, NULL, location));
     TRY(evaluate_integer(compiler, access->right, NULL, &index));
-    enter_slice(term);
-    struct type *type = term->type, *element = type_target(type);
+    enter_slice(location);
+    struct type *type = location->type, *element = type_target(type);
     if (type->kind != TYPE_ARRAY && type->kind != TYPE_POINTER && type->kind != TYPE_INTEGER)
         return wrong_type(compiler, access, type, "is neither an array nor a pointer");
     type_members(element);
     uint64_t stride = element->kind == TYPE_VOID ? 8 : element->size;
-    struct fragment code = term_value(&index);
+    struct fragment code = location_value(&index);
     if (fragment_is_constant(&code)) {
         uint64_t number = (uint64_t)code.ops[0].operand;
         if (type->kind == TYPE_ARRAY && type->count > 1 && number >= type->count)
             return wrong_type(compiler, access, type, "has no such element");
         if (type->kind == TYPE_ARRAY)
-            term_enter_member(term, &(struct member){.type = element});
+            location_enter_member(location, &(struct member){.type = element});
         else
-            term_dereference(term);
-        term->bit_offset += number * stride * 8;
+            location_dereference(location);
+        location->bit_offset += number * stride * 8;
         return NULL;
     }
     if (type->kind == TYPE_ARRAY) {
-        term_address(term, &code);
-        term_set(term, type_pointer(element), &code, false);
+        location_address(location, &code);
+        location_set(location, type_pointer(element), &code, false);
     }
-    combine(compiler, term, &index, stride, OP_ADD);
-    term_dereference(term);
+    combine(compiler, location, &index, stride, OP_ADD);
+    location_dereference(location);
     return NULL;
 }
 
 static struct error *evaluate_cast(struct compiler *compiler, const struct expression *cast,
-                                   struct term *term)
+                                   struct typed_location *location)
 {
-    TRY(evaluate(compiler, cast->left, NULL, term));
+    TRY(evaluate(compiler, cast->left, NULL, location));
     if (cast->cast > CAST_HEX)
         return NULL;
-    bool reinterprets = (term->untyped && term->pieces[0].in_memory) || !type_is_scalar(term->type);
-    uint64_t size = cast->number ?: type_is_scalar(term->type) ? term->type->size : 8;
+    bool reinterprets =
+        (location->untyped && location->pieces[0].in_memory) || !type_is_scalar(location->type);
+    uint64_t size = cast->number ?: type_is_scalar(location->type) ? location->type->size : 8;
     struct type *type = type_integer(compiler->scope->types, size, cast->cast == CAST_SIGNED);
     if (reinterprets) {
-        term->type = type;
+        location->type = type;
     } else {
-        struct fragment code = term_value(term);
-        term_set(term, type, &code, false);
+        struct fragment code = location_value(location);
+        location_set(location, type, &code, false);
     }
-    term->untyped = term->is_errno = term->is_duration = false;
-    term->is_hex = cast->cast == CAST_HEX;
+    location->untyped = location->is_errno = location->is_duration = false;
+    location->is_hex = cast->cast == CAST_HEX;
     return NULL;
 }
 
 static struct error *evaluate_unary(struct compiler *compiler, const struct expression *expression,
-                                    struct term *term)
+                                    struct typed_location *location)
 {
     struct fragment code;
     if (expression->kind == EXPRESSION_ADDRESS) {
-        TRY(evaluate(compiler, expression->left, NULL, term));
-        term_address(term, &code);
-        term_set(term, type_pointer(term->type), &code, false);
-        term->untyped = term->is_errno = false;
+        TRY(evaluate(compiler, expression->left, NULL, location));
+        location_address(location, &code);
+        location_set(location, type_pointer(location->type), &code, false);
+        location->untyped = location->is_errno = false;
         return NULL;
     }
-    TRY(evaluate_integer(compiler, expression->left, NULL, term));
+    TRY(evaluate_integer(compiler, expression->left, NULL, location));
     if (expression->kind == EXPRESSION_DEREFERENCE) {
-        term_dereference(term);
+        location_dereference(location);
         return NULL;
     }
-    code = term_value(term);
+    code = location_value(location);
     if (fragment_is_constant(&code)) {
         code = fragment_constant(0 - (uint64_t)code.ops[0].operand);
     } else {
         fragment_add(&code, fragment_constant(UINT64_MAX).ops[0]);
         fragment_add(&code, (struct op){.code = OP_MULTIPLY});
     }
-    set_number(compiler, term, code, true);
+    set_number(compiler, location, code, true);
     return NULL;
 }
 
 static struct error *evaluate_mask(struct compiler *compiler, const struct expression *mask,
-                                   struct term *term)
+                                   struct typed_location *location)
 {
-    struct term right;
-    TRY(evaluate_integer(compiler, mask->left, NULL, term));
-    TRY(evaluate_integer(compiler, mask->right, term->type, &right));
-    combine(compiler, term, &right, 1, OP_AND);
-    if (term->type->kind == TYPE_POINTER)
-        set_number(compiler, term, term->pieces[0].code, false);
+    struct typed_location right;
+    TRY(evaluate_integer(compiler, mask->left, NULL, location));
+    TRY(evaluate_integer(compiler, mask->right, location->type, &right));
+    combine(compiler, location, &right, 1, OP_AND);
+    if (location->type->kind == TYPE_POINTER)
+        set_number(compiler, location, location->pieces[0].code, false);
     return NULL;
 }
 
 struct error *evaluate(struct compiler *compiler, const struct expression *expression,
-                       struct type *peer, struct term *term)
+                       struct type *peer, struct typed_location *location)
 {
-    set_constant(compiler, term, expression->number, expression->number <= INT64_MAX);
+    set_constant(compiler, location, expression->number, expression->number <= INT64_MAX);
     switch (expression->kind) {
     case EXPRESSION_NUMBER:
         return NULL;
     case EXPRESSION_NAME:
-        return evaluate_name(compiler, expression, peer, term);
+        return evaluate_name(compiler, expression, peer, location);
     case EXPRESSION_MEMBER:
-        return evaluate_member(compiler, expression, term);
+        return evaluate_member(compiler, expression, location);
     case EXPRESSION_INDEX:
-        return evaluate_index(compiler, expression, term);
+        return evaluate_index(compiler, expression, location);
     case EXPRESSION_CAST:
-        return evaluate_cast(compiler, expression, term);
+        return evaluate_cast(compiler, expression, location);
     case EXPRESSION_MASK:
-        return evaluate_mask(compiler, expression, term);
+        return evaluate_mask(compiler, expression, location);
     case EXPRESSION_DEREFERENCE:
     case EXPRESSION_ADDRESS:
     case EXPRESSION_NEGATE:
-        return evaluate_unary(compiler, expression, term);
+        return evaluate_unary(compiler, expression, location);
     case EXPRESSION_STRING:
-        return compiler_fault(compiler, expression, "a string can only be compared, with == or !=");
+        return compiler_error(compiler, expression, "a string can only be compared, with == or !=");
     default:
-        return compiler_fault(compiler, expression, "a comparison is not a value");
+        return compiler_error(compiler, expression, "a comparison is not a value");
     }
 }
 
 struct error *evaluate_integer(struct compiler *compiler, const struct expression *expression,
-                               struct type *peer, struct term *term)
+                               struct type *peer, struct typed_location *location)
 {
-    TRY(evaluate(compiler, expression, peer, term));
-    if (!type_is_scalar(term->type) || term->type->kind == TYPE_FLOAT)
-        return wrong_type(compiler, expression, term->type, "is neither an integer nor a pointer");
+    TRY(evaluate(compiler, expression, peer, location));
+    if (!type_is_scalar(location->type) || location->type->kind == TYPE_FLOAT)
+        return wrong_type(compiler, expression, location->type,
+                          "is neither an integer nor a pointer");
     return NULL;
 }

@@ -3,17 +3,17 @@
 
 #include "probe/compile/compiler.h"
 
-#define MAX_FLOWS 4
+#define MAX_TUPLES 4
 
-struct flow_source {
+struct tuple_source {
     const char *key;
     enum cast_kind kind;
     bool asked; /* it is among the values already */
-    struct term term;
+    struct typed_location location;
 };
 
-struct flow_sources {
-    VEC_FIELDS(struct flow_source);
+struct tuple_sources {
+    VEC_FIELDS(struct tuple_source);
 };
 
 static void compiler_guard(struct compiler *compiler)
@@ -23,50 +23,50 @@ static void compiler_guard(struct compiler *compiler)
     layout_free(compiler->layout);
 }
 
-static void offer_flow(struct flow_sources *flows, struct flow_source *flow)
+static void offer_tuple(struct tuple_sources *tuples, struct tuple_source *tuple)
 {
-    struct fragment code = term_value(&flow->term);
-    if ((flow->kind == CAST_SOCKET || flow->kind == CAST_PACKET) && flows->count < MAX_FLOWS &&
+    struct fragment code = location_value(&tuple->location);
+    if ((tuple->kind == CAST_SOCKET || tuple->kind == CAST_PACKET) && tuples->count < MAX_TUPLES &&
         fragment_status(&code) == VALUE_OK)
-        VEC_PUSH(flows, *flow);
+        VEC_PUSH(tuples, *tuple);
 }
 
-static void find_variable_flows(struct compiler *compiler, struct flow_sources *flows)
+static void find_variable_tuples(struct compiler *compiler, struct tuple_sources *tuples)
 {
     struct scope *scope = compiler->scope;
     VEC_EACH(variable, &scope->variables) {
-        struct flow_source flow = {.key = variable->name, .term = variable->term};
-        flow.term.on_entry = scope->returns;
-        flow.kind = flow_kind_of(scope, flow.key, &flow.term);
+        struct tuple_source tuple = {.key = variable->name, .location = variable->location};
+        tuple.location.on_entry = scope->returns;
+        tuple.kind = net_tuple_kind_of(scope, tuple.key, &tuple.location);
         VEC_EACH(request, &compiler->probe->requests)
-            flow.asked |= !strcmp(request->key, flow.key);
+            tuple.asked |= !strcmp(request->key, tuple.key);
         /* Of two packets, the first is the one that the function is about. */
         bool repeats = false;
-        VEC_EACH(other, flows)
-            repeats |= other->kind == flow.kind;
+        VEC_EACH(other, tuples)
+            repeats |= other->kind == tuple.kind;
         if (!repeats)
-            offer_flow(flows, &flow);
+            offer_tuple(tuples, &tuple);
     }
 }
 
 /* The parameters; failing that, the values that were asked for; and within a function, locals. */
-static void find_flows(struct compiler *compiler, struct flow_sources *flows)
+static void find_tuples(struct compiler *compiler, struct tuple_sources *tuples)
 {
     struct scope *scope = compiler->scope;
     scope_load_parameters(scope);
-    find_variable_flows(compiler, flows);
-    if (flows->count)
+    find_variable_tuples(compiler, tuples);
+    if (tuples->count)
         return;
     VEC_EACH(request, &compiler->probe->requests) {
-        struct flow_source flow = {.key = request->key, .asked = true};
-        if (!succeeded(evaluate(compiler, request->expression, NULL, &flow.term)))
+        struct tuple_source tuple = {.key = request->key, .asked = true};
+        if (!succeeded(evaluate(compiler, request->expression, NULL, &tuple.location)))
             continue;
-        flow.kind = request->expression->cast ?: flow_kind_of(scope, "", &flow.term);
-        offer_flow(flows, &flow);
+        tuple.kind = request->expression->cast ?: net_tuple_kind_of(scope, "", &tuple.location);
+        offer_tuple(tuples, &tuple);
     }
-    if (!flows->count && scope->point && !scope->point->entry) {
+    if (!tuples->count && scope->point && !scope->point->entry) {
         scope_load_locals(scope);
-        find_variable_flows(compiler, flows);
+        find_variable_tuples(compiler, tuples);
     }
 }
 
@@ -81,33 +81,33 @@ static struct error *refuse_filter(const struct compiler *compiler, const char *
     return error;
 }
 
-static void add_net_test(struct compiler *compiler, const struct term *last)
+static void add_net_test(struct compiler *compiler, const struct typed_location *last)
 {
-    struct term accepted = {.on_entry = last->on_entry};
+    struct typed_location accepted = {.on_entry = last->on_entry};
     struct fragment code = fragment_of((struct op){.code = OP_NET});
-    term_set(&accepted, type_integer(compiler->scope->types, 8, false), &code, false);
+    location_set(&accepted, type_integer(compiler->scope->types, 8, false), &code, false);
     code = compiler_number(compiler, &accepted);
     compiler_emit(&compiler->on_hit, &code);
     VEC_PUSH(&compiler->on_hit, (struct op){.code = OP_REQUIRE});
 }
 
-static struct error *add_flows(struct compiler *compiler, uint32_t *flags)
+static struct error *add_tuples(struct compiler *compiler, uint32_t *flags)
 {
     const struct plan_state *state = compiler->scope->state;
     bool filters = state->options.net_filter || state->options.by_netns;
     if (compiler->scope->user || (!filters && !state->options.wants_tuples))
         return NULL;
-    SCOPED(vec) struct flow_sources flows = {0};
-    find_flows(compiler, &flows);
-    const struct flow_source *last = NULL;
+    SCOPED(vec) struct tuple_sources tuples = {0};
+    find_tuples(compiler, &tuples);
+    const struct tuple_source *last = NULL;
     for (enum cast_kind kind = CAST_SOCKET; kind <= CAST_PACKET; kind++) {
-        VEC_EACH(flow, &flows) {
+        VEC_EACH(tuple, &tuples) {
             /* A packet's identity would make every hit a stack of its own. */
-            bool shown = filters && !flow->asked && !state->options.counting;
-            if (flow->kind != kind)
+            bool shown = filters && !tuple->asked && !state->options.counting;
+            if (tuple->kind != kind)
                 continue;
-            values_add_flow(compiler, shown ? flow->key : NULL, &flow->term, kind);
-            last = flow;
+            values_add_net_tuple(compiler, shown ? tuple->key : NULL, &tuple->location, kind);
+            last = tuple;
         }
     }
     if (last)
@@ -120,7 +120,7 @@ static struct error *add_flows(struct compiler *compiler, uint32_t *flags)
     if (last->kind == CAST_SOCKET && state->filter_reads_packet)
         return refuse_filter(compiler, "it has a socket and no packet, so the filter may test only "
                                        "the protocol, addresses and ports");
-    add_net_test(compiler, &last->term);
+    add_net_test(compiler, &last->location);
     *flags |= SITE_CONDITIONAL;
     return NULL;
 }
@@ -251,7 +251,7 @@ struct error *program_compile(const struct probe *probe, struct scope *scope, st
     if (probe->condition)
         TRY(add_condition(&compiler, site));
     if (site->kind != SITE_PROFILE)
-        TRY(add_flows(&compiler, &site->entry.flags));
+        TRY(add_tuples(&compiler, &site->entry.flags));
     TRY(values_add_requests(&compiler));
     VEC_EACH(field, &compiler.layout->fields)
         if (field->format == FIELD_SYMBOL && field->user)

@@ -44,7 +44,7 @@ struct variable *scope_add(struct scope *scope, const char *name, bool is_parame
     VEC_RESERVE(&scope->variables, scope->variables.count + 1);
     struct variable *variable = &scope->variables.items[scope->variables.count++];
     *variable = (struct variable){
-        .name = xstrdup(name), .is_parameter = is_parameter, .term.user = scope->user};
+        .name = xstrdup(name), .is_parameter = is_parameter, .location.user = scope->user};
     return variable;
 }
 
@@ -91,7 +91,7 @@ bool scope_load_from_btf(struct scope *scope)
             type_is_scalar(parameter->type) && convention.registers < scope->arch->argument_count;
         if (parameter->type->kind != TYPE_VOID)
             convention_next(&convention, parameter->type,
-                            &scope_add(scope, parameter->name ?: "", true)->term);
+                            &scope_add(scope, parameter->name ?: "", true)->location);
     }
     return true;
 }
@@ -132,17 +132,19 @@ static void load_dwarf_parameters(struct scope *scope)
         }
         Dwarf_Die die = concrete_variable(&point->function, &written);
         struct variable *variable = scope_add(scope, dwarf_diename(&die) ?: "", true);
-        struct term conventional;
-        bool placed = convention_next(&convention, type_of_die(types, &die), &conventional);
+        struct typed_location conventional;
+        bool by_convention = convention_next(&convention, type_of_die(types, &die), &conventional);
         /* DWARF may leave out the unused parts of a structure. */
-        if (location_of(scope, point->binary, &die, &variable->term) &&
-            !(placed && variable->term.type->kind == TYPE_STRUCT && variable->term.pieces[0].size &&
-              fragment_status(&variable->term.pieces[0].code) == VALUE_OK))
+        if (dwarf_location_of(scope, point->binary, &die, &variable->location) &&
+            !(by_convention && variable->location.type->kind == TYPE_STRUCT &&
+              variable->location.pieces[0].size &&
+              fragment_status(&variable->location.pieces[0].code) == VALUE_OK))
             continue;
         variable->needs_prologue =
-            !placed && fragment_status(&variable->term.pieces[0].code) == VALUE_UNAVAILABLE;
-        if (placed)
-            variable->term = conventional;
+            !by_convention &&
+            fragment_status(&variable->location.pieces[0].code) == VALUE_UNAVAILABLE;
+        if (by_convention)
+            variable->location = conventional;
     }
 }
 
@@ -164,8 +166,8 @@ static void add_local(struct scope *scope, Dwarf_Die *die, bool shadows)
     struct variable *variable = variable_named(scope, name);
     if (variable && !shadows)
         return;
-    location_of(scope, scope->point->binary, die,
-                &(variable ?: scope_add(scope, name, false))->term);
+    dwarf_location_of(scope, scope->point->binary, die,
+                      &(variable ?: scope_add(scope, name, false))->location);
 }
 
 static void add_block(struct scope *scope, Dwarf_Die *block, unsigned depth)
@@ -198,7 +200,7 @@ void scope_load_locals(struct scope *scope)
 /* A program may have its own copy of a library's variable, which the library then reaches through
  * its global offset table. */
 static void follow_interposition(const struct scope *scope, struct binary *binary, const char *name,
-                                 struct term *term)
+                                 struct typed_location *location)
 {
     struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
     const struct section *got = file ? elf_section(file, ".got") : NULL;
@@ -214,7 +216,7 @@ static void follow_interposition(const struct scope *scope, struct binary *binar
             continue;
         struct fragment code = scope_address(scope, binary, entry.offset);
         fragment_add(&code, (struct op){OP_LOAD, OP_USER, 8, 0, 0});
-        term_set(term, term->type, &code, true);
+        location_set(location, location->type, &code, true);
         return;
     }
 }
@@ -226,13 +228,13 @@ static Dwarf_Die *near_die(struct scope *scope, const struct binary *binary)
 }
 
 static bool find_global_in(struct scope *scope, struct binary *binary, const char *name,
-                           struct term *term)
+                           struct typed_location *location)
 {
     Dwarf_Die die;
     if (dies_find_definition(binary, near_die(scope, binary), DW_TAG_variable, name, &die)) {
-        location_of(scope, binary, &die, term);
+        dwarf_location_of(scope, binary, &die, location);
         if (dwarf_hasattr_integrate(&die, DW_AT_external))
-            follow_interposition(scope, binary, name, term);
+            follow_interposition(scope, binary, name, location);
         return true;
     }
     const struct symbol *symbol = binary_symbol(binary, name, SYMBOL_DATA);
@@ -240,38 +242,41 @@ static bool find_global_in(struct scope *scope, struct binary *binary, const cha
         return false;
     struct fragment address = scope_address(scope, binary, symbol->address);
     uint64_t size = symbol->size == 1 || symbol->size == 2 || symbol->size == 4 ? symbol->size : 8;
-    *term = (struct term){.user = scope->user, .untyped = true};
-    term_set(term, type_integer(scope->types, size, true), &address, true);
-    follow_interposition(scope, binary, name, term);
+    *location = (struct typed_location){.user = scope->user, .untyped = true};
+    location_set(location, type_integer(scope->types, size, true), &address, true);
+    follow_interposition(scope, binary, name, location);
     return true;
 }
 
-static bool find_global(struct scope *scope, const char *name, struct term *term)
+static bool find_global(struct scope *scope, const char *name, struct typed_location *location)
 {
     struct binary *own = scope->point ? scope->point->binary : NULL;
-    if (own && find_global_in(scope, own, name, term))
+    if (own && find_global_in(scope, own, name, location))
         return true;
     struct kernel *kernel = scope->state->options.kernel;
     return (!own || own->module) && kernel &&
-           find_global_in(scope, planner_binary(scope->state, kernel_object(kernel)), name, term);
+           find_global_in(scope, planner_binary(scope->state, kernel_object(kernel)), name,
+                          location);
 }
 
 /* ---- Names ---- */
 
-bool scope_take(struct scope *scope, const struct variable *variable, struct term *term)
+bool scope_take(struct scope *scope, const struct variable *variable,
+                struct typed_location *location)
 {
     if (!variable)
         return false;
-    *term = variable->term;
-    term->on_entry = scope->returns;
-    term->is_errno |= !scope->user && glob_matches_any("err error ret retval rc", variable->name);
+    *location = variable->location;
+    location->on_entry = scope->returns;
+    location->is_errno |=
+        !scope->user && glob_matches_any("err error ret retval rc", variable->name);
     scope->wants_prologue |= variable->needs_prologue;
     return true;
 }
 
 /* On entry it is an argument word, with the type of the parameter that is in it. Elsewhere, and in
  * a copy that has no convention, only the parameter of that number means anything. */
-static bool find_argument(struct scope *scope, unsigned index, struct term *term)
+static bool find_argument(struct scope *scope, unsigned index, struct typed_location *location)
 {
     struct point *point = scope->point;
     scope_load_parameters(scope);
@@ -280,48 +285,50 @@ static bool find_argument(struct scope *scope, unsigned index, struct term *term
             ? &scope->variables.items[index]
             : NULL;
     if (!point || point->marker_arguments || point->inlined || scope->watched)
-        return scope_take(scope, nth, term);
+        return scope_take(scope, nth, location);
     if (nth && (!point->entry || point_is_clone(point)))
-        return scope_take(scope, nth, term);
+        return scope_take(scope, nth, location);
     struct fragment word = convention_word(scope, index);
-    *term = (struct term){.user = scope->user, .on_entry = scope->returns, .untyped = true};
-    term_set(term, type_integer(scope->types, 8, true), &word, false);
+    *location =
+        (struct typed_location){.user = scope->user, .on_entry = scope->returns, .untyped = true};
+    location_set(location, type_integer(scope->types, 8, true), &word, false);
     VEC_EACH(variable, &scope->variables) {
-        const struct piece *piece = &variable->term.pieces[0];
-        if (variable->is_parameter && type_is_scalar(variable->term.type) && !piece->in_memory &&
-            piece->code.count == 1 && word.ops[0].code == OP_REGISTER && word.count == 1 &&
-            !memcmp(&piece->code.ops[0], &word.ops[0], sizeof(struct op)))
-            return scope_take(scope, variable, term);
+        const struct piece *piece = &variable->location.pieces[0];
+        if (variable->is_parameter && type_is_scalar(variable->location.type) &&
+            !piece->in_memory && piece->code.count == 1 && word.ops[0].code == OP_REGISTER &&
+            word.count == 1 && !memcmp(&piece->code.ops[0], &word.ops[0], sizeof(struct op)))
+            return scope_take(scope, variable, location);
     }
     return true;
 }
 
-bool scope_find(struct scope *scope, const char *name, struct term *term)
+bool scope_find(struct scope *scope, const char *name, struct typed_location *location)
 {
     if (*name == '%') {
         uint8_t number = arch_register_named(scope->arch, name + 1, strlen(name + 1));
         struct fragment code = fragment_register(scope->arch, number);
-        *term = (struct term){.user = scope->user, .is_hex = true};
-        term_set(term, type_integer(scope->types, 8, false), &code, false);
+        *location = (struct typed_location){.user = scope->user, .is_hex = true};
+        location_set(location, type_integer(scope->types, 8, false), &code, false);
         return number != NO_REGISTER && scope->has_registers;
     }
     if (*name == '@')
-        return find_global(scope, name + 1, term);
+        return find_global(scope, name + 1, location);
     uint64_t index;
     /* Inside a function, a local may hide a parameter. */
     bool is_inside = scope->point && !scope->point->entry && !scope->point->inlined;
     (is_inside ? scope_load_locals : scope_load_parameters)(scope);
-    if (scope_take(scope, variable_named(scope, name), term))
+    if (scope_take(scope, variable_named(scope, name), location))
         return true;
     if (starts_with(name, "arg") && parse_number(name + 3, &index) && index < 32)
-        return find_argument(scope, (unsigned)index, term);
+        return find_argument(scope, (unsigned)index, location);
     /* perf probe counts from 1. */
     if (starts_with(name, "$arg") && parse_number(name + 4, &index) && index - 1 < 32)
-        return find_argument(scope, (unsigned)index - 1, term);
+        return find_argument(scope, (unsigned)index - 1, location);
     if (*name == '$')
         return false;
     scope_load_locals(scope);
-    return scope_take(scope, variable_named(scope, name), term) || find_global(scope, name, term);
+    return scope_take(scope, variable_named(scope, name), location) ||
+           find_global(scope, name, location);
 }
 
 bool scope_find_enumerator(struct scope *scope, const char *name, uint64_t *value)
@@ -346,7 +353,7 @@ bool scope_find_enumerator(struct scope *scope, const char *name, uint64_t *valu
     return true;
 }
 
-void scope_result(struct scope *scope, struct term *term)
+void scope_result(struct scope *scope, struct typed_location *location)
 {
     scope_load_parameters(scope);
     /* Functions in assembly have no type in DWARF. */
@@ -355,8 +362,9 @@ void scope_result(struct scope *scope, struct term *term)
     struct fragment code = convention_in_one_register(scope->arch, type)
                                ? fragment_register(scope->arch, scope->arch->result)
                                : fragment_failure(VALUE_UNAVAILABLE);
-    *term = (struct term){.user = scope->user, .untyped = !typed, .is_errno = !scope->user};
-    term_set(term, type, &code, false);
+    *location =
+        (struct typed_location){.user = scope->user, .untyped = !typed, .is_errno = !scope->user};
+    location_set(location, type, &code, false);
 }
 
 static struct error *explain_register(const struct scope *scope, const char *name)

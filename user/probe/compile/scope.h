@@ -8,7 +8,7 @@ struct variable {
     char *name;
     bool is_parameter;
     bool needs_prologue; /* it is not to be had before the function has stored it */
-    struct term term;
+    struct typed_location location;
 };
 
 struct scope {
@@ -45,12 +45,13 @@ void scope_load_locals(struct scope *scope);
 /* The parameters, only if BTF has them. For a scope that has loaded nothing yet. */
 bool scope_load_from_btf(struct scope *scope);
 /* A variable, or with "@" a global; arg0 and the like; a register. False if there is none. */
-bool scope_find(struct scope *scope, const char *name, struct term *term);
+bool scope_find(struct scope *scope, const char *name, struct typed_location *location);
 /* Gives the value of one of `variables`. False for NULL. */
-bool scope_take(struct scope *scope, const struct variable *variable, struct term *term);
+bool scope_take(struct scope *scope, const struct variable *variable,
+                struct typed_location *location);
 bool scope_find_enumerator(struct scope *scope, const char *name, uint64_t *value);
 /* What the function returns, for a site at its return. */
-void scope_result(struct scope *scope, struct term *term);
+void scope_result(struct scope *scope, struct typed_location *location);
 /* Says that there is no such name, and which there are. */
 RETURNS_NONNULL struct error *scope_explain_unknown(struct scope *scope, const char *name);
 /* Says why nothing is known of the variables at the scope's point. */
@@ -61,8 +62,8 @@ struct fragment scope_address(const struct scope *scope, struct binary *binary, 
 /* ---- location.c ---- */
 
 /* Where DWARF says that a variable is. Returns false if that holds only after the prologue. */
-bool location_of(const struct scope *scope, struct binary *binary, Dwarf_Die *variable,
-                 struct term *term);
+bool dwarf_location_of(const struct scope *scope, struct binary *binary, Dwarf_Die *variable,
+                       struct typed_location *location);
 
 /* ---- convention.c ---- */
 
@@ -75,7 +76,8 @@ struct convention {
 
 struct convention convention_start(const struct scope *scope, struct type *result);
 /* False if the place is unknown, or a register that cannot be read. */
-bool convention_next(struct convention *convention, struct type *type, struct term *term);
+bool convention_next(struct convention *convention, struct type *type,
+                     struct typed_location *location);
 /* Whether a result of this type is all in the result register. */
 bool convention_in_one_register(const struct arch *arch, struct type *type);
 /* The word that argN names. */

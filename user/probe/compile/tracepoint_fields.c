@@ -90,8 +90,8 @@ static struct type *declared_type(struct scope *scope, char *words)
 }
 
 /* The data follows the record; the field has its offset in the lower half. */
-static void place_dynamic(struct term *term, struct type *element, const struct record_field *field,
-                          bool relative)
+static void locate_dynamic(struct typed_location *location, struct type *element,
+                           const struct record_field *field, bool relative)
 {
     struct fragment code = {4,
                             {{OP_FIELD, 0, 4, 0, (int64_t)field->offset},
@@ -99,7 +99,7 @@ static void place_dynamic(struct term *term, struct type *element, const struct 
                              {.code = OP_CONTEXT},
                              {.code = OP_ADD}}};
     fragment_offset(&code, relative ? (int64_t)field->offset + 4 : 0);
-    term_set(term, type_array(element, 0), &code, true);
+    location_set(location, type_array(element, 0), &code, true);
 }
 
 static void add_field(struct scope *scope, const struct record_field *field, bool is_system_call)
@@ -111,7 +111,8 @@ static void add_field(struct scope *scope, const struct record_field *field, boo
     char *space = strrchr(words, ' ');
     if (!space || starts_with(space + 1, "common_"))
         return;
-    struct term *term = &scope_add(scope, space + 1 + strspn(space + 1, "*"), true)->term;
+    struct typed_location *location =
+        &scope_add(scope, space + 1 + strspn(space + 1, "*"), true)->location;
     space[1 + strspn(space + 1, "*")] = '\0';
     bool relative = starts_with(words, "__rel_loc "), dynamic = starts_with(words, "__data_loc ");
     words[strcspn(words, "[")] = '\0';
@@ -121,11 +122,12 @@ static void add_field(struct scope *scope, const struct record_field *field, boo
     struct fragment code = fragment_of((struct op){.code = OP_CONTEXT});
     fragment_offset(&code, (int64_t)field->offset);
     if (relative || dynamic) {
-        place_dynamic(term, type && type->size ? type : byte, field, relative);
+        locate_dynamic(location, type && type->size ? type : byte, field, relative);
     } else if (is_array || !is_word) {
         type = type && type->size ? type : byte;
-        term_set(term, is_array || type == byte ? type_array(type, field->size / type->size) : type,
-                 &code, true);
+        location_set(location,
+                     is_array || type == byte ? type_array(type, field->size / type->size) : type,
+                     &code, true);
     } else {
         /* A system call's arguments take a whole word each. */
         if (!type || !type_is_scalar(type) || type->size > field->size ||
@@ -133,8 +135,8 @@ static void add_field(struct scope *scope, const struct record_field *field, boo
             type = type_integer(scope->types, field->size, field->is_signed);
         code =
             fragment_of((struct op){OP_FIELD, 0, (uint16_t)field->size, 0, (int64_t)field->offset});
-        term_set(term, type, &code, false);
-        term->user = is_system_call;
+        location_set(location, type, &code, false);
+        location->user = is_system_call;
     }
 }
 

@@ -71,20 +71,21 @@ enum value_status fragment_status(const struct fragment *fragment)
     return VALUE_OK;
 }
 
-void term_set(struct term *term, struct type *type, const struct fragment *code, bool in_memory)
+void location_set(struct typed_location *location, struct type *type, const struct fragment *code,
+                  bool in_memory)
 {
-    term->type = type;
-    term->piece_count = 1;
-    term->pieces[0] = (struct piece){in_memory ? 0 : type->size, in_memory, *code};
-    term->bit_offset = term->bit_size = 0;
+    location->type = type;
+    location->piece_count = 1;
+    location->pieces[0] = (struct piece){in_memory ? 0 : type->size, in_memory, *code};
+    location->bit_offset = location->bit_size = 0;
 }
 
-/* The piece in which the term starts, and how many bits into it. */
-static const struct piece *first_piece(const struct term *term, uint64_t *bit)
+/* The piece in which the location starts, and how many bits into it. */
+static const struct piece *first_piece(const struct typed_location *location, uint64_t *bit)
 {
-    *bit = term->bit_offset;
-    for (unsigned i = 0; i < term->piece_count; i++) {
-        const struct piece *piece = &term->pieces[i];
+    *bit = location->bit_offset;
+    for (unsigned i = 0; i < location->piece_count; i++) {
+        const struct piece *piece = &location->pieces[i];
         if (!piece->size || *bit / 8 < piece->size)
             return piece;
         *bit -= piece->size * 8;
@@ -103,10 +104,10 @@ static void add_bits(struct fragment *code, uint64_t shift, unsigned bits, bool 
     }
 }
 
-struct fragment term_value(const struct term *term)
+struct fragment location_value(const struct typed_location *location)
 {
-    uint64_t bit, bits = term->bit_size ?: term->type->size * 8;
-    const struct piece *piece = first_piece(term, &bit);
+    uint64_t bit, bits = location->bit_size ?: location->type->size * 8;
+    const struct piece *piece = first_piece(location, &bit);
     if (!piece)
         return fragment_failure(VALUE_OPTIMIZED_OUT);
     struct fragment code = piece->code;
@@ -121,26 +122,26 @@ struct fragment term_value(const struct term *term)
         for (width = 8; width < bit + bits;)
             width *= 2;
         int64_t offset = last_op(&code, OP_OFFSET) ? code.ops[--code.count].operand : 0;
-        fragment_add(&code, (struct op){OP_LOAD, term->user ? OP_USER : 0, (uint16_t)(width / 8), 0,
-                                        offset});
+        fragment_add(&code, (struct op){OP_LOAD, location->user ? OP_USER : 0,
+                                        (uint16_t)(width / 8), 0, offset});
     }
     if (width < bit + bits || (width > 64 && (HOST_BIG_ENDIAN || bit + bits > 64)))
         return fragment_failure(VALUE_UNAVAILABLE);
-    bool is_exact = bits == 64 || (piece->in_memory && bits == width && !term->type->is_signed);
+    bool is_exact = bits == 64 || (piece->in_memory && bits == width && !location->type->is_signed);
     if (!is_exact)
         add_bits(&code, HOST_BIG_ENDIAN ? width - bit - bits : bit, (unsigned)bits,
-                 term->type->is_signed);
+                 location->type->is_signed);
     return code.count > MAX_FRAGMENT || (piece->in_memory && width > 64)
                ? fragment_failure(VALUE_UNAVAILABLE)
                : code;
 }
 
-bool term_address(const struct term *term, struct fragment *address)
+bool location_address(const struct typed_location *location, struct fragment *address)
 {
     uint64_t bit;
-    const struct piece *piece = first_piece(term, &bit);
+    const struct piece *piece = first_piece(location, &bit);
     enum value_status status = piece ? fragment_status(&piece->code) : VALUE_OPTIMIZED_OUT;
-    if (status != VALUE_OK || !piece->in_memory || term->bit_size) {
+    if (status != VALUE_OK || !piece->in_memory || location->bit_size) {
         *address = fragment_failure(status ?: VALUE_UNAVAILABLE);
         return false;
     }
@@ -149,25 +150,26 @@ bool term_address(const struct term *term, struct fragment *address)
     return true;
 }
 
-static void forget_hints(struct term *term)
+static void forget_hints(struct typed_location *location)
 {
-    term->untyped = term->is_errno = term->is_duration = term->is_hex = false;
+    location->untyped = location->is_errno = location->is_duration = location->is_hex = false;
 }
 
-void term_enter_member(struct term *term, const struct member *member)
+void location_enter_member(struct typed_location *location, const struct member *member)
 {
-    term->type = member->type;
-    term->bit_offset += member->bit_offset;
-    term->bit_size = member->bit_size;
-    forget_hints(term);
+    location->type = member->type;
+    location->bit_offset += member->bit_offset;
+    location->bit_size = member->bit_size;
+    forget_hints(location);
 }
 
-void term_dereference(struct term *term)
+void location_dereference(struct typed_location *location)
 {
-    struct fragment address = term_value(term);
-    struct type *target = type_target(term->type);
-    term->user |= term->type->to_user;
-    forget_hints(term);
-    term->untyped = term->type->kind != TYPE_POINTER || target->kind == TYPE_VOID;
-    term_set(term, term->untyped ? type_integer(target->pool, 8, true) : target, &address, true);
+    struct fragment address = location_value(location);
+    struct type *target = type_target(location->type);
+    location->user |= location->type->to_user;
+    forget_hints(location);
+    location->untyped = location->type->kind != TYPE_POINTER || target->kind == TYPE_VOID;
+    location_set(location, location->untyped ? type_integer(target->pool, 8, true) : target,
+                 &address, true);
 }

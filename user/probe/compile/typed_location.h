@@ -19,7 +19,7 @@ struct piece {
     struct fragment code;
 };
 
-struct term {
+struct typed_location {
     struct type *type;
     unsigned piece_count;
     struct piece pieces[MAX_PIECES];
@@ -46,14 +46,15 @@ bool fragment_is_constant(const struct fragment *fragment);
 /* VALUE_OK unless it is bound to fail. */
 enum value_status fragment_status(const struct fragment *fragment);
 
-void term_set(struct term *term, struct type *type, const struct fragment *code, bool in_memory);
+void location_set(struct typed_location *location, struct type *type, const struct fragment *code,
+                  bool in_memory);
 /* The number that a scalar holds, extended to 64 bits as its type says. */
-struct fragment term_value(const struct term *term);
+struct fragment location_value(const struct typed_location *location);
 /* False if it is not in memory. */
-bool term_address(const struct term *term, struct fragment *address);
-/* Each makes the term a part of what it was. */
-void term_enter_member(struct term *term, const struct member *member);
-void term_dereference(struct term *term);
+bool location_address(const struct typed_location *location, struct fragment *address);
+/* Each makes the location a part of what it was. */
+void location_enter_member(struct typed_location *location, const struct member *member);
+void location_dereference(struct typed_location *location);
 
 /* Appends a fragment as an expression, such as "*(%di+8)". */
 void fragment_describe(const struct fragment *fragment, struct text *out);

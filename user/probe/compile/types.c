@@ -50,8 +50,8 @@ static struct type *intern(struct types *types, uint64_t family, const void *sou
     return entry->value;
 }
 
-static struct type *made_up(struct types *types, enum type_kind kind, struct type *target,
-                            uint64_t number)
+static struct type *synthetic_type(struct types *types, enum type_kind kind, struct type *target,
+                                   uint64_t number)
 {
     struct type *type = intern(types, kind, target, number);
     type->pool = types;
@@ -63,12 +63,12 @@ static struct type *made_up(struct types *types, enum type_kind kind, struct typ
 
 struct type *type_void(struct types *types)
 {
-    return made_up(types, TYPE_VOID, NULL, 0);
+    return synthetic_type(types, TYPE_VOID, NULL, 0);
 }
 
 struct type *type_integer(struct types *types, uint64_t size, bool is_signed)
 {
-    struct type *type = made_up(types, TYPE_INTEGER, NULL, size * 2 + is_signed);
+    struct type *type = synthetic_type(types, TYPE_INTEGER, NULL, size * 2 + is_signed);
     type->size = size;
     type->is_signed = is_signed;
     return type;
@@ -76,7 +76,7 @@ struct type *type_integer(struct types *types, uint64_t size, bool is_signed)
 
 struct type *type_float(struct types *types, uint64_t size)
 {
-    struct type *type = made_up(types, TYPE_FLOAT, NULL, size);
+    struct type *type = synthetic_type(types, TYPE_FLOAT, NULL, size);
     type->size = size;
     type->name = size == 8 ? "double" : "float";
     return type;
@@ -84,7 +84,7 @@ struct type *type_float(struct types *types, uint64_t size)
 
 struct type *type_char(struct types *types)
 {
-    struct type *type = made_up(types, TYPE_INTEGER, NULL, 0);
+    struct type *type = synthetic_type(types, TYPE_INTEGER, NULL, 0);
     type->size = 1;
     type->name = "char";
     type->is_char = true;
@@ -93,14 +93,14 @@ struct type *type_char(struct types *types)
 
 struct type *type_pointer(struct type *target)
 {
-    struct type *type = made_up(target->pool, TYPE_POINTER, target, 0);
+    struct type *type = synthetic_type(target->pool, TYPE_POINTER, target, 0);
     type->size = 8;
     return type;
 }
 
 struct type *type_array(struct type *element, uint64_t count)
 {
-    struct type *type = made_up(element->pool, TYPE_ARRAY, element, count);
+    struct type *type = synthetic_type(element->pool, TYPE_ARRAY, element, count);
     type->count = count;
     type->size = element->size * count;
     return type;
@@ -200,9 +200,9 @@ static struct type *read_dwarf(struct types *types, Dwarf_Die *owner, unsigned d
         if (tag != DW_TAG_typedef && tag != DW_TAG_const_type && tag != DW_TAG_volatile_type &&
             tag != DW_TAG_restrict_type && tag != DW_TAG_atomic_type)
             break;
-        type->is_const |= tag == DW_TAG_const_type && !type->spelling;
-        if (tag == DW_TAG_typedef && !type->spelling)
-            type->spelling = dwarf_diename(&die);
+        type->is_const |= tag == DW_TAG_const_type && !type->typedef_name;
+        if (tag == DW_TAG_typedef && !type->typedef_name)
+            type->typedef_name = dwarf_diename(&die);
         if (!follow_type(&die, &die))
             return type;
     }
@@ -315,9 +315,9 @@ struct type *type_of_btf(struct types *types, const struct btf *btf, uint32_t id
     type->pool = types;
     const struct btf_type *raw = btf__type_by_id(btf, id);
     for (int i = 0; i < MAX_CHAIN && raw && (btf_is_mod(raw) || btf_is_typedef(raw)); i++) {
-        type->is_const |= btf_is_const(raw) && !type->spelling;
-        if (btf_is_typedef(raw) && !type->spelling)
-            type->spelling = btf_name(btf, raw->name_off);
+        type->is_const |= btf_is_const(raw) && !type->typedef_name;
+        if (btf_is_typedef(raw) && !type->typedef_name)
+            type->typedef_name = btf_name(btf, raw->name_off);
         raw = btf__type_by_id(btf, id = raw->type);
     }
     if (raw) {
@@ -441,11 +441,11 @@ bool type_find_member(struct type *type, const char *name, struct member *member
     return find_member(type, name, member, &visits);
 }
 
-static void spell_base(const struct type *type, struct text *out)
+static void format_base(const struct type *type, struct text *out)
 {
     text_add(out, type->is_const ? "const " : "");
-    if (type->spelling)
-        text_add(out, type->spelling);
+    if (type->typedef_name)
+        text_add(out, type->typedef_name);
     else if (type->kind == TYPE_STRUCT)
         text_printf(out, "%s %s", type->is_union ? "union" : "struct", type->name ?: "{...}");
     else if (type->kind == TYPE_ENUM)
@@ -456,10 +456,10 @@ static void spell_base(const struct type *type, struct text *out)
         text_printf(out, "%c%ju", type->is_signed ? 's' : 'u', (uintmax_t)type->size * 8);
 }
 
-void type_spell(struct type *type, const char *name, struct text *out)
+void type_format(struct type *type, const char *name, struct text *out)
 {
     SCOPED(heap) char *declarator = xstrdup(name);
-    for (int i = 0; i < MAX_CHAIN && !type->spelling && !type->name; i++) {
+    for (int i = 0; i < MAX_CHAIN && !type->typedef_name && !type->name; i++) {
         const char *open = *declarator == '*' ? "(" : "", *close = *open ? ")" : "";
         char *longer;
         if (type->kind == TYPE_POINTER)
@@ -474,7 +474,7 @@ void type_spell(struct type *type, const char *name, struct text *out)
         declarator = longer;
         type = type_target(type);
     }
-    spell_base(type, out);
+    format_base(type, out);
     text_printf(out, "%s%s", *declarator ? " " : "", declarator);
 }
 

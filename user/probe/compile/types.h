@@ -42,8 +42,8 @@ struct enumerators {
 
 struct type {
     enum type_kind kind;
-    const char *name;     /* of the type itself; may be NULL */
-    const char *spelling; /* of the outermost typedef, or NULL */
+    const char *name;         /* of the type itself; may be NULL */
+    const char *typedef_name; /* of the outermost typedef, or NULL */
     uint64_t size, count;
     bool is_signed, is_char, is_union, is_const;
     bool to_user; /* a pointer of the kernel's that is known to lead to user memory */
@@ -89,7 +89,7 @@ RETURNS_NONNULL const struct enumerators *type_enumerators(struct type *type);
 /* Looks in base classes and anonymous members too. */
 bool type_find_member(struct type *type, const char *name, struct member *member);
 /* As in a declaration of `name`, which may be "". */
-void type_spell(struct type *type, const char *name, struct text *out);
+void type_format(struct type *type, const char *name, struct text *out);
 
 static inline bool type_is_scalar(const struct type *type)
 {

@@ -112,7 +112,7 @@ char *die_qualified_name(Dwarf_Die *die)
  * gcc writes a C unit that needs no other, and names things by their offset in .debug_str. Such a
  * unit cannot hold a name unless its bytes hold that offset, which is far quicker to rule out.
  */
-struct sieve {
+struct unit_filter {
     const char *name;
     struct span info;
     bool usable;
@@ -120,12 +120,12 @@ struct sieve {
     uint8_t halves[65536 / 8]; /* the low halves of those */
 };
 
-static void sieve_guard(struct sieve *sieve)
+static void unit_filter_guard(struct unit_filter *filter)
 {
-    VEC_FREE(&sieve->offsets);
+    VEC_FREE(&filter->offsets);
 }
 
-static void sieve_start(struct sieve *sieve, struct binary *binary)
+static void unit_filter_start(struct unit_filter *filter, struct binary *binary)
 {
     struct elf_file *file = symbolizer_debug_file(binary->symbolizer), *shared;
     struct span strings = elf_named_bytes(file, ".debug_str");
@@ -137,16 +137,16 @@ static void sieve_start(struct sieve *sieve, struct binary *binary)
     for (size_t i = 0; i < units_count(units); i++)
         if (dwarf_tag(unit_root(units_get(units, i))) == DW_TAG_partial_unit)
             return;
-    size_t size = strlen(sieve->name) + 1;
+    size_t size = strlen(filter->name) + 1;
     const uint8_t *end = strings.data + strings.size;
-    for (const uint8_t *at = strings.data; (at = memmem(at, (size_t)(end - at), sieve->name, size));
-         at += size) {
+    for (const uint8_t *at = strings.data;
+         (at = memmem(at, (size_t)(end - at), filter->name, size)); at += size) {
         uint16_t half = (uint16_t)(at - strings.data);
-        VEC_PUSH(&sieve->offsets, (uint64_t)(at - strings.data));
-        sieve->halves[half / 8] |= 1 << half % 8;
+        VEC_PUSH(&filter->offsets, (uint64_t)(at - strings.data));
+        filter->halves[half / 8] |= 1 << half % 8;
     }
-    sieve->info = elf_named_bytes(file, ".debug_info");
-    sieve->usable = true;
+    filter->info = elf_named_bytes(file, ".debug_info");
+    filter->usable = true;
 }
 
 typedef uint8_t lanes __attribute__((vector_size(16)));
@@ -180,10 +180,10 @@ static bool holds_offset(struct span bytes, uint32_t offset)
     return memmem(bytes.data + at, bytes.size - at, wanted, sizeof(wanted));
 }
 
-static bool holds_any_offset(const struct sieve *sieve, struct span bytes)
+static bool holds_any_offset(const struct unit_filter *filter, struct span bytes)
 {
-    if (sieve->offsets.count <= 8) {
-        VEC_EACH(offset, &sieve->offsets)
+    if (filter->offsets.count <= 8) {
+        VEC_EACH(offset, &filter->offsets)
             if (holds_offset(bytes, (uint32_t)*offset))
                 return true;
         return false;
@@ -191,28 +191,28 @@ static bool holds_any_offset(const struct sieve *sieve, struct span bytes)
     for (size_t at = 0; at + 4 <= bytes.size; at++) {
         uint32_t word;
         memcpy(&word, bytes.data + at, sizeof(word));
-        if ((sieve->halves[(uint16_t)word / 8] >> word % 8 & 1) &&
-            numbers_contain(&sieve->offsets, word))
+        if ((filter->halves[(uint16_t)word / 8] >> word % 8 & 1) &&
+            numbers_contain(&filter->offsets, word))
             return true;
     }
     return false;
 }
 
-static bool sieve_passes(const struct sieve *sieve, Dwarf_Die *root)
+static bool unit_filter_passes(const struct unit_filter *filter, Dwarf_Die *root)
 {
     Dwarf_Attribute attribute;
     Dwarf_Off start = dwarf_dieoffset(root) - dwarf_cuoffset(root), end;
-    if (!sieve->usable || !is_c(root) || !dwarf_attr(root, DW_AT_producer, &attribute) ||
+    if (!filter->usable || !is_c(root) || !dwarf_attr(root, DW_AT_producer, &attribute) ||
         dwarf_whatform(&attribute) != DW_FORM_strp ||
         !starts_with(dwarf_formstring(&attribute) ?: "", "GNU C") ||
         dwarf_next_unit(dwarf_cu_getdwarf(root->cu), start, &end, NULL, NULL, NULL, NULL, NULL,
                         NULL, NULL) ||
-        end > sieve->info.size || start >= end)
+        end > filter->info.size || start >= end)
         return true;
-    struct span bytes = {sieve->info.data + start, end - start};
-    size_t size = strlen(sieve->name) + 1;
-    return holds_any_offset(sieve, bytes) ||
-           (size <= SHORT_NAME && memmem(bytes.data, bytes.size, sieve->name, size));
+    struct span bytes = {filter->info.data + start, end - start};
+    size_t size = strlen(filter->name) + 1;
+    return holds_any_offset(filter, bytes) ||
+           (size <= SHORT_NAME && memmem(bytes.data, bytes.size, filter->name, size));
 }
 
 /* ---- Walks ---- */
@@ -264,16 +264,16 @@ void dies_of_function(struct binary *binary, const char *name, struct dies *foun
     struct units *units = symbolizer_units(binary->symbolizer);
     if (!units || !*name)
         return;
-    SCOPED(sieve) struct sieve sieve = {.name = name};
+    SCOPED(unit_filter) struct unit_filter filter = {.name = name};
     struct walk walk = {.name = name,
                         .length = strlen(name),
                         .found = found,
                         .user = binary->kernel ? NULL : binary};
-    sieve_start(&sieve, binary);
+    unit_filter_start(&filter, binary);
     for (size_t i = 0; i < units_count(units); i++) {
         Dwarf_Die *root = unit_root(units_get(units, i));
         walk.in_c = is_c(root);
-        if (sieve_passes(&sieve, root))
+        if (unit_filter_passes(&filter, root))
             walk_functions(&walk, root, 0);
     }
 }
@@ -313,12 +313,12 @@ static bool walk_definitions(const struct walk *walk, Dwarf_Die *parent, unsigne
 static bool search_units(struct binary *binary, struct walk *walk, Dwarf_Die *found)
 {
     struct units *units = symbolizer_units(binary->symbolizer);
-    SCOPED(sieve) struct sieve sieve = {.name = walk->name};
-    sieve_start(&sieve, binary);
+    SCOPED(unit_filter) struct unit_filter filter = {.name = walk->name};
+    unit_filter_start(&filter, binary);
     for (size_t i = 0; i < units_count(units); i++) {
         Dwarf_Die *root = unit_root(units_get(units, i));
         walk->in_c = is_c(root);
-        if (sieve_passes(&sieve, root) && walk_definitions(walk, root, 0, found))
+        if (unit_filter_passes(&filter, root) && walk_definitions(walk, root, 0, found))
             return true;
     }
     return false;

@@ -241,7 +241,7 @@ static bool same_source(struct point *one, struct point *other)
 
 /* Whether the calls that arrive at the point have passed another one: it is the rest of a function
  * whose head is elsewhere, or an old version that hands over to the new. */
-static bool is_second_stop(struct search *search, struct point *point)
+static bool is_reached_through_another(struct search *search, struct point *point)
 {
     bool part = has_suffix(point->symbol, ".part") && !strstr(search->probe->function, ".part");
     if (point->inlined || !point->symbol || (!part && !point->symbol->old_version))
@@ -275,7 +275,8 @@ void points_of_function(struct binary *binary, const struct probe *probe, struct
             add_die(&search, die);
     }
     VEC_EACH(point, &search.found) {
-        if ((probe->file && !is_in_file(point, probe->file)) || is_second_stop(&search, point))
+        if ((probe->file && !is_in_file(point, probe->file)) ||
+            is_reached_through_another(&search, point))
             continue;
         VEC_PUSH(points, *point);
         VEC_LAST(points)->name = xstrdup(point->name);

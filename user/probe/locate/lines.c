@@ -28,8 +28,8 @@ struct statements {
 
 /* Looks among the functions at an address for one that starts later before the statement, in the
  * same file, than its owner so far. `outermost` is that at the statement itself. */
-static void offer_owners(struct binary *binary, struct unit *unit, uint64_t address,
-                         const Dwarf_Die *outermost, struct statement *statement)
+static void improve_owner(struct binary *binary, struct unit *unit, uint64_t address,
+                          const Dwarf_Die *outermost, struct statement *statement)
 {
     Dwarf_Die functions[MAX_INLINE_DEPTH];
     size_t count = unit_functions_at(unit, address, functions);
@@ -58,12 +58,12 @@ static void find_owner(struct binary *binary, struct unit *unit, const struct li
     const struct line_table *table = unit_lines(unit);
     const struct line_row *end = table->rows.items + table->rows.count;
     statement->function = functions[count - 1];
-    offer_owners(binary, unit, row->address, functions, statement);
+    improve_owner(binary, unit, row->address, functions, statement);
     for (ptrdiff_t away = 1; away <= NEAR_ROWS; away++) {
         if (row - table->rows.items >= away && row[-away].file == row->file)
-            offer_owners(binary, unit, row[-away].address, functions, statement);
+            improve_owner(binary, unit, row[-away].address, functions, statement);
         if (end - row > away && row[away].file == row->file)
-            offer_owners(binary, unit, row[away].address, functions, statement);
+            improve_owner(binary, unit, row[away].address, functions, statement);
     }
 }
 
@@ -258,8 +258,8 @@ static void add_copies(struct binary *binary, struct statement *first, struct st
     }
     for (struct statement *statement = hot < end ? hot : first; statement < end; statement++) {
         /* Without an owner it may well belong to another inlined copy. */
-        bool stray = statement->function.addr && !statement->owner_line;
-        if (kept.count && !stray && steps_follow(&steps, &kept, statement->address))
+        bool unowned = statement->function.addr && !statement->owner_line;
+        if (kept.count && !unowned && steps_follow(&steps, &kept, statement->address))
             continue;
         VEC_PUSH(&kept, statement->address);
         add_point(binary, statement, points);

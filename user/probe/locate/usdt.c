@@ -127,7 +127,7 @@ static void add_argument(struct scope *scope, char *text)
     SCOPED(heap) char *name = xformat("arg%zu", scope->variables.count);
     struct type *type = is_float ? type_float(scope->types, (uint64_t)labs(size))
                                  : type_integer(scope->types, (uint64_t)labs(size), size < 0);
-    term_set(&scope_add(scope, name, true)->term, type, &code, operand.memory);
+    location_set(&scope_add(scope, name, true)->location, type, &code, operand.memory);
 }
 
 void usdt_add_arguments(struct scope *scope)

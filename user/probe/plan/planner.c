@@ -26,7 +26,7 @@ static char *label_of(const struct probe *probe, const struct point *point)
                    probe->place + probe->function_at + strlen(probe->function));
 }
 
-static void place_site(struct site *site, const struct point *point)
+static void set_address(struct site *site, const struct point *point)
 {
     struct binary *binary = point->binary;
     const struct symbol *symbol = point->symbol;
@@ -60,7 +60,7 @@ struct site *site_new(const struct plan *plan, unsigned probe, enum site_kind ki
     site->probe = probe;
     site->label = label_of(plan->state->probes.items[probe], point);
     if (point)
-        place_site(site, point);
+        set_address(site, point);
     else
         site->description = xstrdup(plan->state->probes.items[probe]->place);
     return site;
@@ -194,15 +194,15 @@ struct error *sites_add_points(struct plan *plan, unsigned index, struct points 
     size_t before = plan->sites.count;
     VEC_EACH(point, points) {
         /* One copy among many may be in code that the kernel keeps probes out of. */
-        bool dispensable = points->count > 1 && (point->inlined || !point->entry);
+        bool may_skip = points->count > 1 && (point->inlined || !point->entry);
         struct error *error = add_point(plan, index, point);
-        if (error && !point->optional && !dispensable)
+        if (error && !point->optional && !may_skip)
             return error;
         /* Under a network filter, a glob does not match what has no socket or packet. */
         if (error)
             skipped_note(&skipped, point->symbol ? point->symbol->name : probe->place, error,
                          error->code == ENOTSOCK && point->optional);
-        else if (dispensable && point->binary->kernel && plan->sites.count > before)
+        else if (may_skip && point->binary->kernel && plan->sites.count > before)
             (*VEC_LAST(&plan->sites))->optional = true;
         TRY(sites_check_count(plan, 0));
     }

@@ -23,7 +23,7 @@
     "__cxa_throw __cxa_rethrow _Unwind_* *swapcontext setcontext *jump_fcontext backtrace " \
     "unw_* _U*_init_local pthread_exit pthread_cancel seccomp_* minijail_* __gxx_personality*"
 /* With these, a command may yet put itself under seccomp or start any other program. */
-#define UNKNOWN_FUTURES "prctl syscall exec[lv]* fexecve posix_spawn posix_spawnp system popen"
+#define MAY_EXEC_OR_CONFINE "prctl syscall exec[lv]* fexecve posix_spawn posix_spawnp system popen"
 #define RETURN_ADDRESS_USERS                                                                   \
     "*setjmp* *vfork *dlopen* *dlmopen* *dlsym* *dlvsym* *getcontext* *swapcontext* *mcount* " \
     "*backtrace* *clone* _dl_runtime_* dl_iterate_phdr"
@@ -44,7 +44,7 @@ static void exits_guard(struct exits *exits)
     free(exits->obstacle);
 }
 
-static void give_up(struct exits *exits, const char *what, uint64_t address)
+static void note_obstacle(struct exits *exits, const char *what, uint64_t address)
 {
     if (!exits->obstacle)
         exits->obstacle = xformat("%s at 0x%jx", what, (uintmax_t)address);
@@ -72,9 +72,9 @@ static void follow_jump(struct exits *exits, uint64_t from, uint64_t target)
         exits->reads_return_address = symbol->name;
     if ((symbol && symbol->kind == SYMBOL_PLT) ||
         exits->binary->arch->plt_slot(binary_bytes(exits->binary, target), target, &slot)) {
-        give_up(exits, "a tail call through the PLT", from);
+        note_obstacle(exits, "a tail call through the PLT", from);
     } else if (!binary_extent(exits->binary, target, &extent)) {
-        give_up(exits, "a jump to unknown code", from);
+        note_obstacle(exits, "a jump to unknown code", from);
     } else if (!numbers_contain(&exits->visited, extent.start)) {
         VEC_PUSH(&exits->visited, extent.start);
     }
@@ -85,17 +85,17 @@ static void sweep(struct exits *exits, uint64_t start, bool is_own)
     SCOPED(vec) struct steps steps = {0};
     struct extent extent = {0};
     if (!binary_extent(exits->binary, start, &extent) || !code_sweep(exits->binary, extent, &steps))
-        give_up(exits, "code that cannot be decoded", start);
+        note_obstacle(exits, "code that cannot be decoded", start);
     VEC_EACH(step, &steps) {
         const struct instruction *instruction = &step->instruction;
         bool leaves = instruction->target < extent.start || instruction->target >= extent.end;
         if (instruction->flow == FLOW_RETURN && instruction->unprobeable) {
-            give_up(exits, "a return instruction that takes no breakpoint", step->address);
+            note_obstacle(exits, "a return instruction that takes no breakpoint", step->address);
         } else if (instruction->flow == FLOW_RETURN) {
             VEC_PUSH(&exits->returns, step->address);
             exits->shared |= !is_own;
         } else if (instruction->flow == FLOW_INDIRECT_JUMP && !stays_inside(exits, &steps, step)) {
-            give_up(exits, "an indirect tail call", step->address);
+            note_obstacle(exits, "an indirect tail call", step->address);
         } else if ((instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH) && leaves) {
             follow_jump(exits, step->address, instruction->target);
         }
@@ -103,7 +103,7 @@ static void sweep(struct exits *exits, uint64_t start, bool is_own)
     /* Functions in assembly may run on into the next. */
     const struct instruction *last = steps.count ? &VEC_LAST(&steps)->instruction : NULL;
     if (last && (last->flow == FLOW_BRANCH || (last->flow == FLOW_NEXT && !last->padding)))
-        give_up(exits, "code that runs on into other code", extent.end);
+        note_obstacle(exits, "code that runs on into other code", extent.end);
 }
 
 static void find_exits(struct exits *exits, const struct point *point)
@@ -112,7 +112,7 @@ static void find_exits(struct exits *exits, const struct point *point)
     VEC_PUSH(&exits->visited, point->symbol ? point->symbol->address : point->address);
     for (size_t i = 0; i < exits->visited.count && !exits->obstacle; i++) {
         if (i == MAX_TAIL_CALLEES)
-            give_up(exits, "too long a chain of tail calls", point->address);
+            note_obstacle(exits, "too long a chain of tail calls", point->address);
         const struct symbol *symbol =
             symbols_at(symbolizer_symbols(exits->binary->symbolizer), exits->visited.items[i]);
         sweep(exits, exits->visited.items[i], !i || (symbol && !strcmp(symbol->name, cold)));
@@ -147,7 +147,7 @@ static char *find_danger(const struct plan_state *state, const struct object *pr
     VEC_EACH(target, &state->targets) {
         if (target->under_seccomp)
             return danger ?: xstrdup("the process runs under seccomp");
-        const char *more = target->is_command ? UNKNOWN_FUTURES : "";
+        const char *more = target->is_command ? MAY_EXEC_OR_CONFINE : "";
         VEC_EACH(object, &target->loaded)
             danger =
                 danger ?: find_danger_in(*object, object == target->loaded.items ? more : NULL);

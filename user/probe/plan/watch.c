@@ -74,7 +74,7 @@ struct error *watch_add_site(struct plan *plan, unsigned probe, struct point *po
     scope.pc = fragment_of((struct op){.code = OP_WATCHED});
     scope.watched = name;
     struct type *type = watched_type(&scope, point);
-    term_set(&scope_add(&scope, "value", true)->term, type, &scope.pc, true);
+    location_set(&scope_add(&scope, "value", true)->location, type, &scope.pc, true);
     site->watch_size = (unsigned)type->size;
     TRY(program_compile(plan->state->probes.items[probe], &scope, site, NULL));
     sites_commit(plan, TAKE(site));
