@@ -1,6 +1,8 @@
 /* A whole ELF file, in which probes of every kind are resolved: its DWARF, notes and code. */
 #include "base/file.h"
+#include "probe/plan/kinds.h"
 #include "probe/plan/planner.h"
+#include "probe/syntax/parse.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -17,20 +19,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                         "step+1"};
     SCOPED(fd) int fd = file_from_memory(data, size);
     SCOPED(object) struct object *object = NULL;
-    SCOPED(plan) struct plan *plan = NULL;
+    SCOPED(planner) struct planner planner = {0};
     /* Under a root that is no folder, no path in the input leads anywhere. */
-    if (!succeeded(object_from_fd(fd, fd, "/input", &object)) ||
-        !succeeded(planner_start(&(struct plan_options){.whole_host = true}, &plan)))
+    if (!succeeded(object_from_fd(fd, fd, "/input", &object)))
         return 0;
-    struct binary *binary = planner_binary(plan->state, object);
+    planner_start(&planner, &(struct plan_options){.whole_host = true});
+    struct binary *binary = locator_binary(&planner.locator, object);
     for (unsigned i = 0; binary->arch == arch_host() && i < ARRAY_SIZE(texts); i++) {
-        struct probe *probe;
+        SCOPED(probe) struct probe *probe = NULL;
         SCOPED(points) struct points points = {0};
         if (!succeeded(probe_parse(texts[i], "input", &probe)))
             abort();
-        VEC_PUSH(&plan->state->probes, probe);
-        if (succeeded(planner_find_in(binary, probe, &points)))
-            error_free(sites_add_points(plan, i, &points));
+        planner.probe = probe;
+        planner.probe_index = i;
+        if (succeeded(locator_find_in(binary, probe, &points)))
+            error_free(kinds_add_sites(&planner, &points));
     }
     return 0;
 }

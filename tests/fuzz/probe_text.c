@@ -5,7 +5,9 @@
 #include "base/file.h"
 #include "event/decode.h"
 #include "output/sites.h"
+#include "probe/compile/opcodes.h"
 #include "probe/plan/planner.h"
+#include "probe/syntax/parse.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -23,12 +25,7 @@ static void check_site(const struct site *site)
 {
     int depth = 0;
     VEC_EACH(op, &site->ops) {
-        int takes = op->code <= OP_NET      ? 0
-                    : op->code <= OP_BUCKET ? 1
-                    : op->code <= OP_SWAP   ? 2
-                    : op->code < OP_SAVE    ? 1
-                                            : 2;
-        int leaves = op->code == OP_SWAP ? 2 : op->code < OP_SWAP;
+        int takes = opcode_info(op->code)->pops, leaves = opcode_info(op->code)->pushes;
         assert(depth >= takes);
         depth += leaves - takes;
         assert(depth <= MACHINE_DEPTH);
@@ -49,17 +46,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         probe->kind == PLACE_KERNEL)
         return 0;
     /* Whichever file the text names, only the fixture is read. */
-    SCOPED(plan) struct plan *plan = NULL;
+    SCOPED(planner) struct planner planner = {0};
     SCOPED(points) struct points points = {0};
-    if (!succeeded(planner_start(&(struct plan_options){0}, &plan)))
-        abort();
-    VEC_PUSH(&plan->state->probes, TAKE(probe));
-    struct binary *binary = planner_binary(plan->state, fixture());
-    if (succeeded(planner_find_in(binary, plan->state->probes.items[0], &points)))
-        error_free(sites_add_points(plan, 0, &points));
-    VEC_EACH(site, &plan->sites)
+    planner_start(&planner, &(struct plan_options){0});
+    planner.probe = probe;
+    struct binary *binary = locator_binary(&planner.locator, fixture());
+    if (succeeded(locator_find_in(binary, probe, &points)))
+        error_free(kinds_add_sites(&planner, &points));
+    VEC_EACH(site, &planner.sites)
         check_site(*site);
     SCOPED(text) struct text description = {0};
-    plan_describe(plan, &description);
+    plan_describe(&(struct plan){.sites = planner.sites}, &description);
     return 0;
 }

@@ -8,8 +8,9 @@
 
 #include "event/decode.h"
 #include "event/value.h"
-#include "probe/compile/program.h"
 #include "probe/compile/tracepoint_fields.h"
+#include "probe/plan/planner.h"
+#include "probe/syntax/parse.h"
 
 static const char format[] = "name: sample\nID: 77\nformat:\n"
                              "\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n"
@@ -18,17 +19,17 @@ static const char format[] = "name: sample\nID: 77\nformat:\n"
                              "\tfield:__data_loc char[] name;\toffset:20;\tsize:4;\tsigned:0;\n"
                              "\tfield:unsigned short ports[2];\toffset:24;\tsize:4;\tsigned:0;\n";
 
-static struct error *compile(const char *text, const char *filter, struct site *site)
+static struct error *compile(const char *text, const char *filter, struct program *program)
 {
-    SCOPED(plan) struct plan *plan = NULL;
+    SCOPED(planner) struct planner planner = {0};
     SCOPED(probe) struct probe *probe = NULL;
-    TRY(planner_start(&(struct plan_options){.net_filter = filter}, &plan));
+    planner_start(&planner, &(struct plan_options){0});
+    TRY(planner_set_filter(&planner, filter));
     TRY(probe_parse(text, NULL, &probe));
-    SCOPED(scope) struct scope scope = scope_of_kernel(plan->state);
+    SCOPED(scope) struct scope scope = scope_of_kernel(&planner.environment);
     assert_int_equal(tracepoint_parse("a:sample", format, &scope), 77);
     assert_int_equal(scope.variables.count, 4);
-    site->kind = SITE_TRACEPOINT;
-    return program_compile(probe, &scope, site, NULL);
+    return program_compile(probe, &scope, "a:sample", NULL, program);
 }
 
 static struct value next_value(struct cursor *values, const char *key, enum value_kind kind)
@@ -49,23 +50,23 @@ static void next_word(struct cursor *values, const char *key, enum value_kind ki
     assert_memory_equal(value.bytes.data, word, strlen(word));
 }
 
-static struct cursor decode(const struct site *site, const void *area, size_t size,
+static struct cursor decode(const struct program *program, const void *area, size_t size,
                             struct text *out)
 {
-    assert_int_equal(site->entry.values_size, size);
-    values_decode(site->layout, (struct span){area, size}, NULL, NULL, out);
+    assert_int_equal(program->entry.values_size, size);
+    values_decode(program->layout, (struct span){area, size}, NULL, NULL, out);
     return cursor_over((struct span){(const uint8_t *)out->data, out->length}, false);
 }
 
 static void a_failed_read_is_not_zero(void **state)
 {
     (void)state;
-    SCOPED(site) struct site *site = NEW(struct site);
+    SCOPED(program) struct program program = {0};
     SCOPED(text) struct text out = {0};
-    assert_true(succeeded(compile("t:a:sample ret ports[1] if name == \"x\"", NULL, site)));
-    assert_true(site->entry.scratch_size > site->entry.values_size);
+    assert_true(succeeded(compile("t:a:sample ret ports[1] if name == \"x\"", NULL, &program)));
+    assert_true(program.entry.scratch_size > program.entry.values_size);
     const uint64_t area[] = {VALUE_OK, (uint64_t)-2, VALUE_UNREADABLE, 0};
-    struct cursor values = decode(site, area, sizeof(area), &out);
+    struct cursor values = decode(&program, area, sizeof(area), &out);
     next_word(&values, "ret", KIND_ERRNO, "ENOENT");
     next_word(&values, "ports[1]", KIND_MISSING, "unreadable");
 }
@@ -73,10 +74,10 @@ static void a_failed_read_is_not_zero(void **state)
 static void a_filter_shows_the_socket_unasked(void **state)
 {
     (void)state;
-    SCOPED(site) struct site *site = NEW(struct site);
+    SCOPED(program) struct program program = {0};
     SCOPED(text) struct text out = {0};
-    assert_true(succeeded(compile("t:a:sample", "tcp port 80", site)));
-    assert_int_equal(VEC_LAST(&site->ops)->code, OP_REQUIRE);
+    assert_true(succeeded(compile("t:a:sample", "tcp port 80", &program)));
+    assert_int_equal(VEC_LAST(&program.ops)->code, OP_REQUIRE);
     const struct {
         uint64_t status;
         struct net_tuple tuple;
@@ -87,7 +88,7 @@ static void a_filter_shows_the_socket_unasked(void **state)
                .state = 10,
                .source_port = 80,
                .source = {0xfd, [15] = 2}}};
-    struct cursor values = decode(site, &area, sizeof(area), &out);
+    struct cursor values = decode(&program, &area, sizeof(area), &out);
     struct cursor socket = cursor_over(next_value(&values, "skaddr", KIND_SOCKET).bytes, false);
     next_word(&socket, "protocol", KIND_WORD, "tcp");
     next_word(&socket, "saddr", KIND_WORD, "fd00::2");
@@ -99,8 +100,8 @@ static void a_filter_shows_the_socket_unasked(void **state)
 
 static bool applies_to_socket(const char *filter)
 {
-    SCOPED(site) struct site *site = NEW(struct site);
-    return succeeded(compile("t:a:sample", filter, site));
+    SCOPED(program) struct program program = {0};
+    return succeeded(compile("t:a:sample", filter, &program));
 }
 
 static void a_socket_answers_only_for_its_addresses(void **state)

@@ -5,7 +5,8 @@
 #include <cmocka.h>
 
 #include "object/loader.h"
-#include "probe/locate/point.h"
+#include "probe/locate/names.h"
+#include "probe/syntax/parse.h"
 
 static void assert_place(const char *text, const char *default_object, const char *expected)
 {

@@ -311,6 +311,35 @@ static void follow(pid_t pid, bool from_exec)
     assert_true(tracee.by_table > tracee.steps / 10);
 }
 
+#ifdef __x86_64__
+/* A caller whose CFA is based on rbp, and a callee that realigns its stack, with the CFI that gcc
+ * writes for that: the rules for rbp and rbx stay in force after the epilogue has restored them. */
+void call_realigning(void);
+__asm__(".pushsection .text\n"
+        "call_realigning: .cfi_startproc\n"
+        "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset 6, -16\n"
+        "mov %rsp, %rbp; .cfi_def_cfa_register 6\n"
+        "call realigning\n"
+        "pop %rbp; .cfi_def_cfa 7, 8; .cfi_restore 6\n"
+        "ret; .cfi_endproc\n"
+        "realigning: .cfi_startproc\n"
+        "lea 8(%rsp), %r10; .cfi_def_cfa 10, 0\n"
+        "and $-64, %rsp; push -8(%r10); push %rbp\n"
+        "mov %rsp, %rbp; .cfi_escape 0x10, 6, 2, 0x76, 0\n"
+        "push %r10; .cfi_escape 0x0f, 3, 0x76, 0x78, 0x06\n"
+        "push %rbx; .cfi_escape 0x10, 3, 2, 0x76, 0x70\n"
+        "pop %rbx\n"
+        "pop %r10; .cfi_def_cfa 10, 0\n"
+        "pop %rbp\n"
+        "lea -8(%r10), %rsp; .cfi_def_cfa 7, 8\n"
+        "ret; .cfi_endproc\n"
+        ".popsection");
+#else
+static void call_realigning(void)
+{
+}
+#endif
+
 static void own_code(void **state)
 {
     (void)state;
@@ -318,6 +347,7 @@ static void own_code(void **state)
     if (!pid) {
         ptrace(PTRACE_TRACEME, 0, 0, 0);
         exercise();
+        call_realigning();
         _exit(0);
     }
     follow(pid, false);

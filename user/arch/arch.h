@@ -11,15 +11,16 @@
 
 enum control_flow {
     FLOW_NEXT,
-    FLOW_CALL,          /* to `target`, or to an unknown place if that is 0 */
+    FLOW_CALL,          /* to `target`, or to an unknown address if that is 0 */
     FLOW_BRANCH,        /* to `target` or to the next instruction */
     FLOW_JUMP,          /* to `target` */
-    FLOW_INDIRECT_JUMP, /* out of the function, perhaps */
+    FLOW_INDIRECT_JUMP, /* through a register or memory; may leave the function */
     FLOW_TABLE_JUMP,    /* through the table of a switch statement */
     FLOW_RETURN,
-    FLOW_STOP,
+    FLOW_STOP, /* a trap, after which nothing runs */
 };
 
+/* What an instruction does to the stack pointer and the frame pointer. */
 enum stack_effect {
     EFFECT_NONE,
     EFFECT_ADJUST, /* sp += amount */
@@ -35,17 +36,18 @@ enum stack_effect {
 };
 
 struct instruction {
+    uint64_t address;
     unsigned length;
     enum control_flow flow;
     uint64_t target;
-    enum stack_effect effect; /* only with `tracks_stack` */
+    enum stack_effect effect; /* EFFECT_NONE unless the architecture has `tracks_stack` */
     int64_t amount;
     int16_t slot;
     uint64_t refers_to; /* an address that it computes from the pc, or 0 */
     bool system_call;
     bool padding;     /* does nothing, like a nop or a landing pad */
     bool unprobeable; /* the kernel will not put a breakpoint on it */
-    bool emulated;    /* under a breakpoint, the kernel need not step over it */
+    bool emulated;    /* under a uprobe, the kernel emulates it and need not single-step it */
     bool table_step;  /* computes an address as a switch statement's jump does */
 };
 
@@ -88,15 +90,15 @@ struct arch {
     bool tls_above;             /* a program's thread-local data follows the thread pointer */
     uint32_t tls_relocation;    /* fills in an offset from the thread pointer */
     uint8_t go_arguments[8];
-    uint8_t goroutine;
+    uint8_t goroutine;        /* the register that holds Go's g */
     uint64_t preserved;       /* the registers that a call leaves as they were */
     int entry_cfa;            /* CFA minus sp on a function's first instruction */
     int caller_sp;            /* the caller's sp minus the CFA */
     int stack_arguments;      /* where they start, from the CFA */
-    uint64_t address_mask;    /* removes a signature from a return address */
+    uint64_t address_mask;    /* removes pointer authentication from a return address */
     bool has_frame_chain;     /* fp leads to the saved fp and then the return address */
     bool frame_record_on_top; /* and the caller's sp is right above those two */
-    bool tracks_stack;
+    bool tracks_stack;        /* `decode` fills in stack effects */
     uint8_t first_floating, floating_count; /* registers in which others may be saved */
     int go_injected_frame;   /* what Go's signal handler pushes to keep the link register */
     struct span context_end; /* the code that makecontext has a coroutine return to */
@@ -118,7 +120,6 @@ struct arch {
     uint64_t (*call_resolver)(void *resolver);
 
     const char *multiarch;         /* the folder of its libraries under /usr/lib */
-    const char *syscall_prefix;    /* of the kernel's wrappers */
     uint64_t kernel_text;          /* where _stext is linked by default */
     const char *kernel_outermost;  /* globs, separated by spaces, for the kernel's entry points */
     const char *preempt_counts[2]; /* per-CPU variables that may hold the count, or NULL */
@@ -134,5 +135,3 @@ static inline bool arch_is_floating(const struct arch *arch, uint64_t number)
 const struct arch *arch_host(void);
 /* NULL for any other machine. */
 const struct arch *arch_of_machine(uint16_t machine);
-/* NO_REGISTER if there is none of that name. */
-uint8_t arch_register_named(const struct arch *arch, const char *name, size_t length);

@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include "arch/arch.h"
+#include "arch/register_names.h"
 #include "base/alloc.h"
 
 enum {
@@ -112,7 +113,7 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
 {
     struct cursor cursor = cursor_over(code, false);
     uint32_t word = cursor_u32(&cursor);
-    *out = (struct instruction){.length = 4};
+    *out = (struct instruction){.address = address, .length = 4};
     if ((word & 0x7c000000) == 0x14000000) {
         out->flow = word >> 31 ? FLOW_CALL : FLOW_JUMP;
         out->target = relative(address, word, 26);
@@ -258,7 +259,6 @@ const struct arch arch_arm64 = {
     .address_taken = address_taken,
     .call_resolver = call_resolver,
     .multiarch = "aarch64-linux-gnu",
-    .syscall_prefix = "__arm64_",
     .kernel_text = 0xffff800080010000,
     .kernel_outermost = "el0t_* ret_from_fork __primary_switched __secondary_switched",
 };

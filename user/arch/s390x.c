@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 
 #include "arch/arch.h"
+#include "arch/register_names.h"
 #include "base/file.h"
 
 /* DWARF's number 16 is a floating-point register, so the unwinder keeps the pc out of its way. */
@@ -64,7 +65,7 @@ static bool compares_and_branches_to_register(uint8_t last_byte)
 
 /* QEMU 7.2 falls through any branch that it single-steps, so a breakpoint on one would change what
  * the program does. Under KVM the manufacturer is IBM. */
-static bool is_emulated(void)
+static bool runs_under_qemu(void)
 {
     static _Atomic int answer = -1;
     if (answer < 0) {
@@ -80,10 +81,10 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     struct cursor cursor = cursor_over(code, true);
     uint8_t opcode = cursor_u8(&cursor), second = cursor_u8(&cursor);
     unsigned high = second >> 4, low = second & 15;
-    *out = (struct instruction){.length = lengths[opcode >> 6]};
+    *out = (struct instruction){.address = address, .length = lengths[opcode >> 6]};
     uint64_t rest = cursor_uint(&cursor, out->length - 2);
     if (opcode == 0x07 && high && low) {
-        /* A conditional return may fall through, so it counts as a way out that is not certain. */
+        /* A conditional return may fall through, so it counts as an indirect jump. */
         out->flow = low == LR && high == 15 ? FLOW_RETURN : FLOW_INDIRECT_JUMP;
     } else if (opcode == 0x0d && low) {
         out->flow = FLOW_CALL;
@@ -107,7 +108,7 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     out->system_call = opcode == 0x0a;
     out->padding = ((opcode == 0x07 || opcode == 0x47) && !high) || (opcode == 0xc0 && second == 4);
     out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low) ||
-                       (out->flow != FLOW_NEXT && is_emulated());
+                       (out->flow != FLOW_NEXT && runs_under_qemu());
     return !cursor.failed && address % 2 == 0;
 }
 
@@ -202,7 +203,6 @@ const struct arch arch_s390x = {
     .address_taken = address_taken,
     .call_resolver = call_resolver,
     .multiarch = "s390x-linux-gnu",
-    .syscall_prefix = "__s390x_",
     .kernel_text = 0x100000,
     .kernel_outermost =
         "system_call pgm_check_handler *_int_handler ret_from_fork startup_continue",

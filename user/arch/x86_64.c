@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "arch/arch.h"
+#include "arch/register_names.h"
 #include "arch/x86_64_decode.h"
 #include "base/alloc.h"
 #include "x86_64/calls.h"
@@ -190,7 +191,6 @@ const struct arch arch_x86_64 = {
     .address_taken = address_taken,
     .call_resolver = call_resolver,
     .multiarch = "x86_64-linux-gnu",
-    .syscall_prefix = "__x64_",
     .kernel_text = 0xffffffff81000000,
     .kernel_outermost = "entry_* asm_* ret_from_fork* secondary_startup_64* common_startup_64 "
                         "int80_emulation rewind_stack_and_make_dead",

@@ -89,7 +89,7 @@ static enum stack_effect stack_effect(const struct decoded *decoded, int64_t *am
     return writes(decoded, ZYDIS_REGISTER_RBP) ? EFFECT_CLOBBER_FP : EFFECT_NONE;
 }
 
-static enum control_flow flow_of(const struct decoded *decoded, bool direct)
+static enum control_flow control_flow_of(const struct decoded *decoded, bool direct)
 {
     const ZydisDecodedOperand *first = &decoded->operands[0];
     switch (decoded->instruction.meta.category) {
@@ -129,8 +129,9 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
     const ZydisDecodedOperand *first = &decoded.operands[0], *second = &decoded.operands[1];
     bool direct = first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && first->imm.is_relative;
     *out = (struct instruction){
+        .address = address,
         .length = instruction->length,
-        .flow = flow_of(&decoded, direct),
+        .flow = control_flow_of(&decoded, direct),
         .target = direct ? address + instruction->length + first->imm.value.u : 0,
         .system_call = instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL,
         .padding = instruction->mnemonic == ZYDIS_MNEMONIC_NOP ||

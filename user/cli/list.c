@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "object/debug_search.h"
 #include "output/listing.h"
-#include "probe/syntax/probe.h"
+#include "probe/syntax/parse.h"
 
 /* A path stands for all its functions, and a source file for all its lines. */
 static char *complete_pattern(const char *pattern, const struct options *options)
@@ -20,10 +20,10 @@ struct error *list_command(const struct options *options, int *status)
     *status = 0;
     if (options->lines && options->vars)
         return error_usage("give --lines or --vars, not both");
-    enum browse_mode mode = options->lines  ? BROWSE_LINES
-                            : options->vars ? BROWSE_VARIABLES
-                                            : BROWSE_PLACES;
-    if (!options->arguments.count && (!options->object || mode != BROWSE_PLACES))
+    enum listing_mode mode = options->lines  ? LISTING_LINES
+                             : options->vars ? LISTING_VARIABLES
+                                             : LISTING_MATCHES;
+    if (!options->arguments.count && (!options->object || mode != LISTING_MATCHES))
         return error_usage("list needs a pattern, such as 'tcp_*', 'libc:inet_*' or 't:skb:*'");
     SCOPED(kernel) struct kernel *kernel = kernel_open();
     SCOPED(targets) struct targets targets = {0};
@@ -41,7 +41,7 @@ struct error *list_command(const struct options *options, int *status)
         char *pattern =
             complete_pattern(options->arguments.count ? options->arguments.items[i] : "", options);
         SCOPED(text) struct text out = {0};
-        TRY(browse(pattern, mode, &plan, &out));
+        TRY(listing_format(pattern, mode, &plan, &out));
         fputs(text_string(&out), stdout);
     }
     return NULL;

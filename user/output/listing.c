@@ -1,247 +1,146 @@
 #include "output/listing.h"
 
-#include <dwarf.h>
 #include <sys/param.h>
 
 #include "base/escape.h"
-#include "probe/compile/compiler.h"
-#include "probe/compile/tracepoint_fields.h"
-#include "probe/locate/dies.h"
+#include "probe/plan/inspect.h"
+#include "probe/syntax/parse.h"
 
-struct browser {
-    struct plan *plan;
-    const struct probe *probe;
-    struct strings lines;
-};
+#define DECLARATION_WIDTH 44
 
-static void browser_guard(struct browser *browser)
+/* Appends a match as the place that would probe it. */
+static void add_place(const struct probe *probe, const struct match *match, struct text *line)
 {
-    plan_free(browser->plan);
-    strings_guard(&browser->lines);
-}
-
-/* ---- Places ---- */
-
-static bool has_tuple(struct scope *scope)
-{
-    VEC_EACH(variable, &scope->variables) {
-        struct typed_location location = variable->location;
-        if (net_tuple_kind_of(scope, variable->name, &location) != CAST_NONE)
-            return true;
-    }
-    return false;
-}
-
-static void add_place(struct browser *browser, const char *place, struct scope *scope,
-                      const char *remark)
-{
-    scope_load_parameters(scope);
-    if (browser->plan->state->options.net_filter && !has_tuple(scope))
+    if (probe->kind == PLACE_TRACEPOINT) {
+        text_printf(line, "t:%s", match->name);
         return;
+    }
+    if (probe->kind == PLACE_USDT)
+        text_add(line, "usdt:");
+    else if (probe->kind == PLACE_WATCH)
+        text_add(line, "watch:");
+    else if (match->module)
+        text_add(line, "k:");
+    const char *object = match->in_kernel ? match->module : probe->object;
+    if (object)
+        text_printf(line, "%s:", object);
+    const char *name = match->name ?: probe->place, *quote = strchr(name, ' ') ? "\"" : "";
+    text_printf(line, "%s%s%s", quote, name, quote);
+}
+
+static void add_signature(const struct probe *probe, const struct match *match,
+                          struct strings *lines)
+{
     struct text line = {0};
-    text_add(&line, place);
-    bool described = scope->result || scope->variables.count;
-    text_add(&line, described ? "  (" : "");
-    VEC_EACH(variable, &scope->variables) {
-        text_add(&line, variable > scope->variables.items ? ", " : "");
-        type_format(variable->location.type, variable->name, &line);
+    add_place(probe, match, &line);
+    if (match->has_signature) {
+        text_add(&line, "  (");
+        VEC_EACH(variable, &match->variables)
+            text_printf(&line, "%s%s", variable > match->variables.items ? ", " : "",
+                        variable->declaration);
+        text_add(&line, ")");
     }
-    text_add(&line, described ? ")" : "");
-    if (scope->result && scope->result->kind != TYPE_VOID) {
-        text_add(&line, " -> ");
-        type_format(scope->result, "", &line);
-    }
-    text_add(&line, remark);
-    VEC_PUSH(&browser->lines, text_take(&line));
+    if (match->result)
+        text_printf(&line, " -> %s", match->result);
+    if (match->inlined)
+        text_add(&line, "  [inlined]");
+    VEC_PUSH(lines, text_take(&line));
 }
 
-static void add_point(struct browser *browser, struct point *point)
+static void add_variables(const struct probe *probe, const struct match *match,
+                          struct strings *lines)
 {
-    const struct probe *probe = browser->probe;
-    const char *name = point->name ?: probe->place, *quote = strchr(name, ' ') ? "\"" : "";
-    const char *object = point->binary->kernel ? point->binary->module : probe->object;
-    const char *prefix = probe->kind == PLACE_USDT    ? "usdt:"
-                         : probe->kind == PLACE_WATCH ? "watch:"
-                         : point->binary->module      ? "k:"
-                                                      : "";
-    SCOPED(heap)
-    char *place =
-        xformat("%s%s%s%s%s%s", prefix, object ?: "", object ? ":" : "", quote, name, quote);
-    SCOPED(scope) struct scope scope = scope_of_point(browser->plan->state, point);
-    scope.has_parameters |= probe->kind == PLACE_WATCH;
-    add_place(browser, place, &scope, point->inlined ? "  [inlined]" : "");
+    struct text heading = {0};
+    if (match->description)
+        text_add(&heading, match->description);
+    else
+        add_place(probe, match, &heading);
+    VEC_PUSH(lines, text_take(&heading));
+    VEC_EACH(variable, &match->variables)
+        VEC_PUSH(lines, xformat("    %-*s  %s", DECLARATION_WIDTH - 4, variable->declaration,
+                                variable->location ?: "after the prologue"));
+    if (probe->returns)
+        VEC_PUSH(lines, xstrdup("    u64 $duration"));
+    if (match->only_registers)
+        VEC_PUSH(lines, xstrdup("    arg0, arg1 and so on, and registers"));
 }
 
-/* ---- Variables ---- */
-
-static void describe_place(const struct variable *variable, struct text *out)
+static struct error *list_matches(const struct probe *probe, const struct plan_options *options,
+                                  bool with_locals, struct strings *lines)
 {
-    const struct typed_location *location = &variable->location;
-    if (variable->needs_prologue) {
-        text_add(out, "after the prologue");
-        return;
+    SCOPED(matches) struct matches matches = {0};
+    TRY(inspect_matches(probe, options, with_locals, &matches));
+    VEC_EACH(match, &matches) {
+        if (with_locals)
+            add_variables(probe, match, lines);
+        else if (!options->net_filter || match->has_net_tuple)
+            add_signature(probe, match, lines);
     }
-    for (unsigned i = 0; i < location->piece_count; i++) {
-        text_add(out, i ? ", " : "");
-        text_add(out, location->pieces[i].in_memory ? "at " : "");
-        fragment_describe(&location->pieces[i].code, out);
+    /* Tracepoints come sorted by name. */
+    if (!with_locals && probe->kind != PLACE_TRACEPOINT)
+        strings_sort_unique(lines);
+    return lines->count ? NULL
+                        : error_new("nothing that matches %s has a socket or packet", probe->place);
+}
+
+static void add_source_line(const char *source, struct text *line)
+{
+    text_add_spaces(line, 8 - MIN(line->length, 7));
+    for (; *source; source++) {
+        if (*source == '\t')
+            text_add_spaces(line, 8 - line->length % 8);
+        else
+            text_add_char(line, *source);
     }
 }
 
-static void add_variables(struct browser *browser, const char *heading, struct scope *scope)
+/* Only the lines that can be probed get a number. */
+static void add_lines(const struct line_listing *listing, struct strings *lines)
 {
-    scope->returns = browser->probe->returns;
-    scope_load_locals(scope);
-    VEC_PUSH(&browser->lines, xstrdup(heading));
-    if (scope->returns) {
-        struct typed_location result;
-        scope_result(scope, &result);
-        if (result.type->kind != TYPE_VOID)
-            scope_add(scope, "$retval", false)->location = result;
-    }
-    VEC_EACH(variable, &scope->variables) {
-        struct text line = {0};
-        text_add(&line, "    ");
-        type_format(variable->location.type, variable->name, &line);
-        text_add_spaces(&line, 2 + 44 - MIN(line.length, 44));
-        describe_place(variable, &line);
-        VEC_PUSH(&browser->lines, text_take(&line));
-    }
-    if (scope->returns)
-        VEC_PUSH(&browser->lines, xstrdup("    u64 $duration"));
-}
-
-static struct error *add_variables_at(struct browser *browser, struct point *point)
-{
-    SCOPED(scope) struct scope scope = scope_of_point(browser->plan->state, point);
-    SCOPED(site) struct site *site = site_new(browser->plan, 0, SITE_UPROBE, point);
-    add_variables(browser, site->description, &scope);
-    if (scope.variables.count || scope.result || point_find_function(point))
-        return NULL;
-    if (!symbolizer_units(point->binary->symbolizer))
-        return error_context(symbolizer_explain_no_dwarf(point->binary->symbolizer),
-                             "only arg0, arg1 and so on and registers can be had at %s",
-                             site->description);
-    VEC_PUSH(&browser->lines, xstrdup("    arg0, arg1 and so on, and registers"));
-    return NULL;
-}
-
-/* ---- Lines ---- */
-
-static struct error *add_lines(struct browser *browser, struct binary *binary,
-                               struct points *copies, struct point *function)
-{
-    struct source_range range;
-    SCOPED(vec) struct numbers available = {0};
-    SCOPED(strings) struct strings source = {0};
-    TRY(lines_range_of(binary, browser->probe, function, &range));
-    range.copies = copies;
-    if (!browser->probe->last_line)
-        range.last = UINT32_MAX;
-    const char *file = range.file;
-    lines_available(binary, &range, &available, &file);
-    if (!available.count)
-        return NULL;
-    lines_read_source(binary, file, &source);
-    unsigned base = function ? (unsigned)die_number(range.function, DW_AT_decl_line, 0) : 0;
-    VEC_PUSH(&browser->lines,
-             function ? xformat("%s@%s:%u", function->name, file, base) : xstrdup(file));
+    const struct strings *source = &listing->source;
+    if (listing->function)
+        VEC_PUSH(lines, xformat("%s@%s:%u", listing->function, listing->file, listing->base));
+    else
+        VEC_PUSH(lines, xstrdup(listing->file));
     size_t next = 0;
-    for (uint64_t line = range.first; next < available.count; line++) {
-        if (line - 1 >= source.count)
-            line = available.items[next];
-        struct text text = {0};
-        if (available.items[next] == line) {
-            text_printf(&text, "%6jd", (intmax_t)(line - base));
+    for (uint64_t number = listing->first; next < listing->lines.count; number++) {
+        if (number - 1 >= source->count)
+            number = listing->lines.items[next];
+        struct text line = {0};
+        if (listing->lines.items[next] == number) {
+            text_printf(&line, "%6jd", (intmax_t)(number - listing->base));
             next++;
         }
-        if (line - 1 < source.count && *source.items[line - 1]) {
-            text_add_spaces(&text, 8 - MIN(text.length, 7));
-            for (const char *at = source.items[line - 1]; *at; at++)
-                *at == '\t' ? text_add_spaces(&text, 8 - text.length % 8)
-                            : text_add_char(&text, *at);
-        }
-        VEC_PUSH(&browser->lines, text_take(&text));
+        if (number - 1 < source->count && *source->items[number - 1])
+            add_source_line(source->items[number - 1], &line);
+        VEC_PUSH(lines, text_take(&line));
     }
-    return NULL;
 }
 
-static struct error *browse_lines(struct browser *browser)
+static struct error *list_lines(const struct probe *probe, const struct plan_options *options,
+                                struct strings *lines)
 {
-    const struct probe *probe = browser->probe;
     if ((probe->kind != PLACE_KERNEL && probe->kind != PLACE_USER) ||
         (!probe->function && !probe->file))
         return error_usage("--lines takes a function, or FILE:FIRST-LAST");
-    struct probe whole = *probe;
-    whole.has_offset = false;
-    whole.source_pattern = NULL;
-    whole.has_line = !probe->function;
-    whole.last_line = probe->last_line ?: UINT32_MAX;
-    SCOPED(points) struct points points = {0};
-    TRY(planner_find(browser->plan->state, &whole, &points));
-    VEC_EACH(point, &points) {
-        if (probe->function && !lines_is_repeat(&points, point))
-            TRY(add_lines(browser, point->binary, &points, point));
-        else if (!probe->function && (point == points.items || point[-1].binary != point->binary))
-            TRY(add_lines(browser, point->binary, NULL, NULL));
-    }
-    return NULL;
+    SCOPED(line_listings) struct line_listings listings = {0};
+    TRY(inspect_lines(probe, options, &listings));
+    VEC_EACH(listing, &listings)
+        add_lines(listing, lines);
+    return lines->count ? NULL : error_new("no line of %s has code", probe->place);
 }
 
-static struct error *browse_tracepoints(struct browser *browser, enum browse_mode mode)
+struct error *listing_format(const char *pattern, enum listing_mode mode,
+                             const struct plan_options *options, struct text *out)
 {
-    SCOPED(strings) struct strings names = {0};
-    TRY(tracepoints_find(browser->probe, &names));
-    VEC_EACH(name, &names) {
-        SCOPED(scope) struct scope scope = scope_of_kernel(browser->plan->state);
-        SCOPED(heap) char *place = xformat("t:%s", *name);
-        uint64_t id;
-        TRY(tracepoint_read(*name, &scope, &id));
-        if (mode == BROWSE_VARIABLES)
-            add_variables(browser, place, &scope);
-        else
-            add_place(browser, place, &scope, "");
-    }
-    return NULL;
-}
-
-static struct error *browse_points(struct browser *browser, enum browse_mode mode)
-{
-    SCOPED(points) struct points points = {0};
-    if (browser->probe->kind == PLACE_PROFILE)
-        return error_usage("a timer has nothing to list; any profile:hz:N can be probed");
-    TRY(planner_find(browser->plan->state, browser->probe, &points));
-    VEC_EACH(point, &points) {
-        if (mode == BROWSE_VARIABLES)
-            TRY(add_variables_at(browser, point));
-        else
-            add_point(browser, point);
-    }
-    if (mode == BROWSE_PLACES)
-        strings_sort_unique(&browser->lines);
-    return NULL;
-}
-
-struct error *browse(const char *pattern, enum browse_mode mode, const struct plan_options *options,
-                     struct text *out)
-{
-    SCOPED(browser) struct browser browser = {0};
-    struct probe *probe = NULL;
-    TRY(planner_start(options, &browser.plan));
+    SCOPED(probe) struct probe *probe = NULL;
+    SCOPED(strings) struct strings lines = {0};
     TRY(probe_parse(pattern, options->default_object, &probe));
-    VEC_PUSH(&browser.plan->state->probes, probe);
-    browser.probe = probe;
-    if (mode == BROWSE_LINES)
-        TRY(browse_lines(&browser));
-    else if (probe->kind == PLACE_TRACEPOINT)
-        TRY(browse_tracepoints(&browser, mode));
+    if (mode == LISTING_LINES)
+        TRY(list_lines(probe, options, &lines));
     else
-        TRY(browse_points(&browser, mode));
-    if (!browser.lines.count)
-        return error_new(mode == BROWSE_LINES ? "no line of %s has code"
-                                              : "nothing that matches %s has a socket or packet",
-                         probe->place);
-    VEC_EACH(line, &browser.lines) {
+        TRY(list_matches(probe, options, mode == LISTING_VARIABLES, &lines));
+    VEC_EACH(line, &lines) {
         escape_string(out, *line);
         text_add_char(out, '\n');
     }

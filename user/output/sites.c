@@ -6,9 +6,7 @@
 
 static void describe_site(const struct site *site, struct text *line)
 {
-    static const char *const kinds[] = {"kprobe",     "kretprobe", "uprobe", "uretprobe",
-                                        "tracepoint", "profile",   "watch"};
-    text_printf(line, "%s  %s  %s", site->label, kinds[site->kind], site->description);
+    text_printf(line, "%s  %s  %s", site->label, site_kind_name(site), site->description);
     if (site->object) {
         const struct naming *naming =
             symbolizer_name(symbolizer_of(site->object), site->address, true);

@@ -15,7 +15,7 @@ struct cfi {
     const struct arch *arch;
     bool is_eh_frame;
     struct cfi_section section;
-    /* The functions in order of address: from the linker's table, or else from our own. */
+    /* The FDEs in order of address: from the linker's table, or else from our own. */
     size_t count;
     struct cfi_section search;
     VEC(struct index_entry) list;
@@ -24,12 +24,14 @@ struct cfi {
     struct cie cie;
 };
 
+/* A CIE or an FDE, not yet parsed. */
 struct entry {
     bool is_cie;
     uint64_t cie_offset;
     struct cursor body;
 };
 
+/* A frame description entry: the code that it covers, and its call frame instructions. */
 struct fde {
     struct range range;
     struct cursor program;
@@ -108,7 +110,7 @@ static bool load_cie(struct cfi *cfi, uint64_t offset)
     return true;
 }
 
-/* Also loads the function's CIE. */
+/* Also loads the FDE's CIE. */
 static bool read_fde(struct cfi *cfi, struct entry entry, struct fde *fde)
 {
     if (entry.body.failed || entry.is_cie || !load_cie(cfi, entry.cie_offset))
@@ -220,7 +222,7 @@ static struct index_entry index_entry_at(const struct cfi *cfi, size_t index)
     return (struct index_entry){start, entry - cfi->section.address};
 }
 
-/* How many functions start at or before the address. Even in a table that is out of order, the one
+/* How many FDEs start at or before the address. Even in a table that is out of order, the one
  * before that index does, and the one at it does not. */
 static size_t count_up_to(const struct cfi *cfi, uint64_t address)
 {
@@ -243,6 +245,34 @@ static bool fde_at(struct cfi *cfi, size_t index, struct fde *fde)
            fde->range.start == listed.start;
 }
 
+/* An empty FDE may share its address with a real one, which is then read in its stead. */
+static bool nonempty_fde_at(struct cfi *cfi, size_t index, struct fde *fde)
+{
+    if (!fde_at(cfi, index, fde))
+        return false;
+    if (fde->range.end == fde->range.start && index &&
+        index_entry_at(cfi, index - 1).start == fde->range.start)
+        return fde_at(cfi, index - 1, fde);
+    return true;
+}
+
+bool cfi_fde_range(struct cfi *cfi, uint64_t address, struct range *range)
+{
+    size_t count = cfi ? count_up_to(cfi, address) : 0;
+    struct fde fde;
+    if (!count || !nonempty_fde_at(cfi, count - 1, &fde) || address >= fde.range.end)
+        return false;
+    *range = fde.range;
+    return true;
+}
+
+bool cfi_row_at(struct cfi *cfi, uint64_t address, struct row *row)
+{
+    struct range wanted = {address, address + 1}, gap = {0, UINT64_MAX};
+    *row = (struct row){.kind = ROW_UNKNOWN};
+    return cfi_rows(cfi, &wanted, &gap, &(struct row_sink){row_copy, row});
+}
+
 bool cfi_rows(struct cfi *cfi, struct range *wanted, struct range *gap, const struct row_sink *sink)
 {
     if (!cfi)
@@ -253,11 +283,7 @@ bool cfi_rows(struct cfi *cfi, struct range *wanted, struct range *gap, const st
     if (!index--)
         return false;
     struct fde fde;
-    bool valid = fde_at(cfi, index, &fde);
-    /* An empty function may share its address with a real one. */
-    if (valid && fde.range.end == fde.range.start && index &&
-        index_entry_at(cfi, index - 1).start == fde.range.start)
-        valid = fde_at(cfi, index - 1, &fde);
+    bool valid = nonempty_fde_at(cfi, index, &fde);
     if (valid && fde.range.end <= wanted->start) {
         range_narrow(gap, fde.range.end, next);
         return false;

@@ -154,7 +154,7 @@ static void run_extended(struct run *run, uint8_t opcode)
     struct cursor *program = &run->program;
     switch (opcode) {
     case DW_CFA_nop:
-    /* Signatures are masked off every return address, whether it is said to have one or not. */
+    /* Pointer authentication is stripped from every return address, signed or not. */
     case DW_CFA_AARCH64_negate_ra_state:
     case CFA_NEGATE_RA_STATE_WITH_PC:
         break;

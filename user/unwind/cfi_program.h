@@ -3,13 +3,13 @@
 
 #include "unwind/row.h"
 
-/* Bytes of a section, in which a pointer may be relative to its own place. */
+/* Bytes of a section, in which a pointer may be relative to its own address. */
 struct cfi_section {
     struct cursor bytes;
     uint64_t address;
 };
 
-/* What the functions of one CIE have in common. */
+/* A common information entry: what a group of FDEs share. */
 struct cie {
     const struct arch *arch;
     uint64_t code_factor;

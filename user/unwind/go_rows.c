@@ -1,5 +1,8 @@
 #include "unwind/go_rows.h"
 
+#include <sys/param.h>
+
+#include "arch/decoded_function.h"
 #include "base/glob.h"
 
 #define MAX_SWITCHING_SIZE 65536
@@ -22,10 +25,11 @@ struct function_rows {
 
 /* What a pass over a function that writes to sp has seen so far. */
 struct sweep {
-    bool leaves, visits;
+    bool leaves;    /* it is one of LEAVE_STACK */
+    bool visits;    /* it is one of CALL_ON_SYSTEM_STACK */
     bool moved;     /* sp is not where the table says */
-    bool called;    /* since it moved */
-    bool came_back; /* from the visit */
+    bool called;    /* it made a call since sp moved */
+    bool came_back; /* from the system stack */
     bool keeps_fp, fp_set;
     bool cloned;
 };
@@ -101,7 +105,7 @@ static void follow(struct sweep *sweep, const struct instruction *instruction, b
     sweep->cloned |= sweep->leaves && instruction->system_call;
 }
 
-/* Where there is a link register, only the calls are placed. */
+/* On architectures with a link register, only the call instructions get a usable row. */
 static struct row untracked_row(const struct function_rows *rows, struct sweep *sweep,
                                 const struct instruction *instruction, int64_t size)
 {
@@ -117,22 +121,24 @@ static uint64_t emit_switching(const struct function_rows *rows, struct go_sizes
     const struct go_function *function = rows->function;
     struct sweep sweep = {.leaves = is_one_of(LEAVE_STACK, function),
                           .visits = is_one_of(CALL_ON_SYSTEM_STACK, function)};
+    SCOPED(vec) struct decoded_function code = {0};
     uint64_t at = function->start;
-    while (at - function->start < MAX_SWITCHING_SIZE && go_sizes_next(&sizes)) {
-        struct instruction instruction;
-        while (at < sizes.end && at - function->start < MAX_SWITCHING_SIZE &&
-               rows->arch->decode(elf_bytes_at(rows->file, at), at, &instruction)) {
+    decoded_sweep(&code, rows->arch, elf_bytes_at(rows->file, at), at,
+                  at + MIN(function->end - at, MAX_SWITCHING_SIZE));
+    for (size_t i = 0; i < code.count && go_sizes_next(&sizes);) {
+        while (i < code.count && at < sizes.end) {
+            const struct instruction *instruction = &code.items[i++];
             struct row row;
             if (rows->arch->link != NO_REGISTER && at != function->start)
-                row = untracked_row(rows, &sweep, &instruction, sizes.size);
+                row = untracked_row(rows, &sweep, instruction, sizes.size);
             else if (sweep.moved)
                 row = moved_row(rows, &sweep, sizes.size);
             else
                 row = sized_row(rows, sizes.size, sweep.fp_set);
             row.starts_child = sweep.cloned && !sweep.moved;
-            row_emit(&row, (struct range){at, at + instruction.length}, rows->wanted, rows->sink);
-            at += instruction.length;
-            follow(&sweep, &instruction, at == sizes.end);
+            row_emit(&row, (struct range){at, at + instruction->length}, rows->wanted, rows->sink);
+            at += instruction->length;
+            follow(&sweep, instruction, at == sizes.end);
         }
     }
     return at;

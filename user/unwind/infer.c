@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "arch/decoded_function.h"
 #include "base/map.h"
 #include "object/elf_tables.h"
 #include "unwind/stack_analysis.h"
@@ -18,7 +19,7 @@ struct inference {
     struct elf_file *file;
     const struct arch *arch;
     struct starts starts;
-    struct map gaps; /* from a range to its ranges */
+    struct map gaps; /* each analysed gap's frame ranges; bounded by the size of the file */
 };
 
 static void add_symbols(struct inference *inference, struct elf_file *file, uint32_t type)
@@ -145,30 +146,36 @@ bool infer_is_padding(struct inference *inference, struct range gap, bool by_siz
     return true;
 }
 
-/* A stub starts with nothing pushed and ends with a jump. Those that bind lazily jump to the first,
- * which finds what they pushed. Returns how much that is. */
-static int32_t sweep_plt(const struct inference *inference, struct range gap, int32_t first_depth,
+/* A PLT stub starts with nothing pushed and ends with a jump. Lazy stubs push and then jump to the
+ * first stub, which so starts at `first_depth`. Returns the depth at those jumps. */
+static int32_t sweep_plt(const struct decoded_function *plt, int32_t first_depth,
                          struct frame_ranges *ranges)
 {
     struct frame_state state = {.sp = first_depth, .fp = OFFSET_UNKNOWN};
-    struct instruction instruction;
     ranges->count = 0;
-    for (uint64_t at = gap.start; at < gap.end && at - gap.start < MAX_PLT_SIZE;
-         at += instruction.length) {
-        if (!decode_at(inference, at, &instruction))
-            break;
+    VEC_EACH(at, plt) {
         if (ranges->count && VEC_LAST(ranges)->state.sp == state.sp)
-            VEC_LAST(ranges)->end += instruction.length;
+            VEC_LAST(ranges)->end += at->length;
         else
-            VEC_PUSH(ranges, (struct frame_range){at, at + instruction.length, state});
-        if (instruction.effect == EFFECT_ADJUST)
-            state.sp -= (int8_t)instruction.amount;
-        if (instruction.flow == FLOW_JUMP && instruction.target == gap.start)
+            VEC_PUSH(ranges, (struct frame_range){at->address, at->address + at->length, state});
+        if (at->effect == EFFECT_ADJUST)
+            state.sp -= (int8_t)at->amount;
+        if (at->flow == FLOW_JUMP && at->target == plt->items[0].address)
             first_depth = state.sp;
-        if (instruction.flow != FLOW_NEXT)
+        if (at->flow != FLOW_NEXT)
             state.sp = 0;
     }
     return first_depth;
+}
+
+static void analyze_plt(const struct inference *inference, struct range gap,
+                        struct frame_ranges *ranges)
+{
+    SCOPED(vec) struct decoded_function plt = {0};
+    decoded_sweep(&plt, inference->arch, elf_bytes_at(inference->file, gap.start), gap.start,
+                  gap.start + MIN(gap.end - gap.start, MAX_PLT_SIZE));
+    int32_t first_depth = sweep_plt(&plt, 0, ranges);
+    sweep_plt(&plt, first_depth, ranges);
 }
 
 static void analyze(const struct inference *inference, struct range gap,
@@ -191,7 +198,7 @@ static const struct frame_ranges *frame_ranges_of(struct inference *inference, s
         return entry->value;
     struct frame_ranges *ranges = entry->value = NEW(struct frame_ranges);
     if (is_plt)
-        sweep_plt(inference, gap, sweep_plt(inference, gap, 0, ranges), ranges);
+        analyze_plt(inference, gap, ranges);
     else
         analyze(inference, gap, ranges);
     return ranges;

@@ -1,8 +1,8 @@
 /* Rows for code that has no unwind information, from its instructions.
  *
  * Start-up stubs, PLTs, hand-written assembly and all of musl are such code, and most of it keeps
- * no frame pointer. From each place where a function is known to start, every path is followed and
- * the depth of the stack is noted. The result counts only if the function is well-formed: paths
+ * no frame pointer. From each address where a function is known to start, every path is followed
+ * and the depth of the stack is noted. The result counts only if the function is well-formed: paths
  * agree where they meet, and each return finds the stack as the call left it.
  */
 #pragma once
@@ -10,7 +10,7 @@
 #include "object/elf.h"
 #include "unwind/row.h"
 
-#define MAX_WHOLE_GAP (1 << 20) /* that is analysed at once */
+#define MAX_WHOLE_GAP (1 << 20) /* the most code that is analysed at once */
 
 struct inference;
 

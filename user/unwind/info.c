@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
+#include "base/cache.h"
 #include "base/glob.h"
-#include "base/map.h"
 #include "object/debug_search.h"
 #include "unwind/cfi.h"
 #include "unwind/go_rows.h"
@@ -21,7 +21,7 @@ struct unwind_info {
     struct cfi *eh_frame, *debug_frame;
     struct inference *inference; /* NULL until code outside .eh_frame is met */
     bool is_vdso;
-    struct map rows; /* by address */
+    struct cache rows; /* by address */
 };
 
 struct unwind_info *unwind_info_open(const struct object *object)
@@ -32,6 +32,7 @@ struct unwind_info *unwind_info_open(const struct object *object)
     struct unwind_info *info = NEW(struct unwind_info);
     info->object = object;
     info->file = file;
+    info->rows = (struct cache){.limit = MAX_CACHED_ROWS, .destroy = free};
     info->is_vdso = !strcmp(object->path, "[vdso]");
     if (file->arch) {
         info->go = go_table_open(file);
@@ -44,8 +45,7 @@ void unwind_info_close(struct unwind_info *info)
 {
     if (!info)
         return;
-    map_clear(&info->rows, free);
-    map_guard(&info->rows);
+    cache_guard(&info->rows);
     inference_free(info->inference);
     cfi_close(info->eh_frame);
     cfi_close(info->debug_frame);
@@ -137,7 +137,7 @@ static bool signal_rows(const struct unwind_info *info, struct range *wanted,
            trampoline_rows(info, &arch->old_signal, wanted, sink);
 }
 
-/* Like cfi_rows. */
+/* Does for Go's function table what cfi_rows does for FDEs. */
 static bool go_function_rows(const struct unwind_info *info, struct range *wanted,
                              struct range *gap, const struct row_sink *sink)
 {
@@ -245,21 +245,14 @@ void unwind_info_rows(struct unwind_info *info, struct range wanted, const struc
     }
 }
 
-static void keep_row(void *context, const struct row *row)
-{
-    *(struct row *)context = *row;
-}
-
 const struct row *unwind_info_row(struct unwind_info *info, uint64_t address)
 {
-    struct row *row = map_get(&info->rows, KEY(address));
+    struct row *row = cache_get(&info->rows, KEY(address));
     if (row)
         return row;
-    if (info->rows.count >= MAX_CACHED_ROWS)
-        map_clear(&info->rows, free);
-    row = map_entry(&info->rows, KEY(address))->value = NEW(struct row);
+    row = cache_put(&info->rows, KEY(address), NEW(struct row), 1);
     row->kind = ROW_UNKNOWN;
-    const struct row_sink sink = {keep_row, row};
+    const struct row_sink sink = {row_copy, row};
     unwind_info_rows(info, (struct range){address, address + 1}, &sink);
     while (row->kind == ROW_PADDING) {
         row->kind = ROW_UNKNOWN;

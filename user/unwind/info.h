@@ -10,7 +10,8 @@
 
 struct unwind_info;
 
-/* NULL if the file cannot be read. The result must not outlive the object. */
+/* NULL if the file cannot be read. The result must not outlive the object. This and the functions
+ * below may wait for files. */
 struct unwind_info *unwind_info_open(const struct object *object);
 void unwind_info_close(struct unwind_info *info);
 DEFINE_GUARD(unwind_info, struct unwind_info *, unwind_info_close)

@@ -1,30 +1,34 @@
 /* How to get from a frame to its caller, for one range of code. Every source of unwind information
- * yields these, and both halves of the unwinder take them. Addresses are link-time.
+ * yields these, and both the walk in user space and the tables for BPF are made from them.
+ * Addresses are link-time.
  */
 #pragma once
+
+#include <dwarf.h>
 
 #include "arch/arch.h"
 
 enum row_kind {
     ROW_RULES,
     ROW_OUTERMOST,
-    ROW_FRAME_POINTER, /* nothing better is known than to follow it */
+    ROW_FRAME_POINTER, /* no rules are known, so follow the frame pointer */
     ROW_PADDING,       /* between functions; the row before it goes on */
     ROW_UNKNOWN,
     ROW_CORRUPT,
     ROW_STACK_SWITCH,
 };
 
+/* The register rules of DWARF 5, section 6.4.1, and one more for signal frames. */
 enum register_rule_kind {
     REG_RULE_DEFAULT, /* as the calling convention has it */
     REG_RULE_UNDEFINED,
     REG_RULE_SAME_VALUE,
-    REG_RULE_OFFSET,      /* in memory at the CFA plus `number` */
-    REG_RULE_VAL_OFFSET,  /* that address itself */
-    REG_RULE_REGISTER,    /* in register `number` */
-    REG_RULE_BASE_OFFSET, /* in memory at the CFA's base register plus `number` */
-    REG_RULE_EXPRESSION,
-    REG_RULE_VAL_EXPRESSION,
+    REG_RULE_OFFSET,         /* in memory at the CFA plus `number` */
+    REG_RULE_VAL_OFFSET,     /* the CFA plus `number` itself */
+    REG_RULE_REGISTER,       /* in register `number` */
+    REG_RULE_BASE_OFFSET,    /* in memory at the CFA's base register plus `number` */
+    REG_RULE_EXPRESSION,     /* in memory at the address that `code` computes */
+    REG_RULE_VAL_EXPRESSION, /* the value that `code` computes */
 };
 
 /* Where the caller's value of a register is. */
@@ -60,6 +64,12 @@ struct row_sink {
     void (*take)(void *context, const struct row *row);
     void *context;
 };
+
+/* A `take` that copies the row to its context, which is a struct row. */
+static inline void row_copy(void *context, const struct row *row)
+{
+    *(struct row *)context = *row;
+}
 
 struct range {
     uint64_t start, end;
@@ -104,4 +114,18 @@ static inline struct row row_at_depth(const struct arch *arch, int64_t depth)
 static inline struct span register_rule_expression(const struct register_rule *rule)
 {
     return (struct span){rule->code, rule->size};
+}
+
+static inline bool register_rule_uses_fp(const struct arch *arch, const struct register_rule *rule)
+{
+    return rule->kind == REG_RULE_EXPRESSION && rule->size &&
+           rule->code[0] == DW_OP_breg0 + arch->fp;
+}
+
+/* In a function that realigns its stack, gcc locates the saved registers from fp, and does not
+ * withdraw those rules when the epilogue restores fp. The CFA is an expression in the body of such
+ * a function, where the rules hold, and a plain register in its prologue and epilogue. */
+static inline bool row_may_have_stale_fp(const struct arch *arch, const struct row *row)
+{
+    return !row->expression.data && register_rule_uses_fp(arch, &row->registers[arch->fp]);
 }

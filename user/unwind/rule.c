@@ -61,7 +61,7 @@ static bool read_cfa(const struct arch *arch, const struct row *row, uint64_t ad
     return true;
 }
 
-/* Whether the saved is in memory at a fixed distance from a register. */
+/* Whether a register is saved in memory at a fixed distance from a register. */
 static bool is_at(const struct row *row, uint8_t column, uint8_t base, int64_t *offset)
 {
     const struct register_rule *saved = &row->registers[column];
@@ -122,6 +122,8 @@ static uint64_t fp_bits(const struct arch *arch, const struct row *row)
     const struct register_rule *saved = &row->registers[arch->fp];
     if (saved->kind == REG_RULE_SAME_VALUE || (saved->kind == REG_RULE_DEFAULT && !row->clobbers))
         return FP_SAME << RULE_FP_SHIFT;
+    if (row_may_have_stale_fp(arch, row))
+        return FP_LOST << RULE_FP_SHIFT;
     uint64_t bits = 0;
     int64_t offset;
     if (saved->kind == REG_RULE_OFFSET && put_words(&bits, saved->number, RULE_SAVED_FP_SHIFT))

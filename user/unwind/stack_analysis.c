@@ -1,16 +1,13 @@
 #include "unwind/stack_analysis.h"
 
-#include "base/map.h"
+#include "arch/decoded_function.h"
 
 #define MAX_INSTRUCTIONS 300000
 #define MAX_FRAME (1 << 28)
 
+/* What the analysis knows about one instruction. */
 struct node {
-    uint64_t address, target;
-    int32_t amount;
-    int16_t slot;
-    uint8_t length, flow, effect;
-    bool padding, system_call;
+    const struct instruction *instruction;
     bool starts_function, called, branched_to;
     uint32_t order; /* of its visit */
     bool visited;
@@ -32,15 +29,16 @@ struct analysis {
     struct span code;
     uint64_t address;
     struct starts *starts;
-    VEC(struct node) nodes; /* by address, once all are found */
+    struct decoded_function decoded;
+    VEC(struct node) nodes; /* one for each of `decoded` */
     size_t steps;
 
-    /* Of the function at hand. */
+    /* About the function that is being analysed. */
     struct start start;
     struct numbers visited; /* indexes of nodes, in the order of their visits */
     struct paths branches, after_calls;
     bool returns; /* or joins a function that is accepted */
-    bool joins;   /* one of the first `known_visits` instructions */
+    bool joins;   /* a path reaches one of the first `known_visits` instructions */
     size_t known_visits;
     bool leaves; /* by a jump, with its frame still there */
     bool aligned_call, unaligned_call;
@@ -64,79 +62,48 @@ void starts_sort(struct starts *starts)
     starts->count = kept;
 }
 
-static int compare_nodes(const void *left, const void *right)
-{
-    return COMPARE(((const struct node *)left)->address, ((const struct node *)right)->address);
-}
-
 static bool holds(const struct analysis *analysis, uint64_t address)
 {
     return address - analysis->address < analysis->code.size;
 }
 
-static bool falls_through(enum control_flow flow)
-{
-    return flow == FLOW_NEXT || flow == FLOW_CALL || flow == FLOW_BRANCH;
-}
-
-/* Decodes straight on from an address, and also past the end of a path: the cases of a switch
- * statement may lie there. */
-static void decode_run(struct analysis *analysis, uint64_t at, struct map *seen,
-                       struct numbers *pending)
-{
-    struct instruction found;
-    while (holds(analysis, at) && analysis->nodes.count < MAX_INSTRUCTIONS &&
-           map_add(seen, KEY(at))) {
-        size_t skip = at - analysis->address;
-        struct span code = {analysis->code.data + skip, analysis->code.size - skip};
-        if (!analysis->arch->decode(code, at, &found))
-            return;
-        VEC_PUSH(&analysis->nodes,
-                 (struct node){at, found.target, (int32_t)found.amount, found.slot,
-                               (uint8_t)found.length, found.flow, found.effect, found.padding,
-                               found.system_call, .visited = false});
-        at += found.length;
-        if (found.target && holds(analysis, found.target)) {
-            VEC_PUSH(pending, found.target);
-            if (found.flow == FLOW_CALL && found.target != at)
-                VEC_PUSH(analysis->starts, (struct start){found.target, EVIDENCE_CALLED});
-        }
-        if (found.refers_to && holds(analysis, found.refers_to))
-            VEC_PUSH(analysis->starts, (struct start){found.refers_to, EVIDENCE_LABEL});
-        if (!falls_through(found.flow) && !analysis->arch->tracks_stack)
-            return;
-    }
-}
-
+/* Decodes the code, and adds to the starts what it calls or takes the address of. */
 static void decode_all(struct analysis *analysis)
 {
-    SCOPED(map) struct map seen = {0};
-    SCOPED(vec) struct numbers pending = {0};
+    SCOPED(vec) struct numbers roots = {0};
     VEC_EACH(start, analysis->starts)
-        VEC_PUSH(&pending, start->address);
-    VEC_PUSH(&pending, analysis->address);
-    for (size_t i = 0; i < pending.count; i++)
-        decode_run(analysis, pending.items[i], &seen, &pending);
-    VEC_SORT(&analysis->nodes, compare_nodes);
+        VEC_PUSH(&roots, start->address);
+    VEC_PUSH(&roots, analysis->address);
+    decoded_descend(&analysis->decoded, analysis->arch, analysis->code, analysis->address, &roots,
+                    MAX_INSTRUCTIONS);
+    VEC_RESERVE(&analysis->nodes, analysis->decoded.count);
+    VEC_EACH(at, &analysis->decoded) {
+        VEC_PUSH(&analysis->nodes, (struct node){.instruction = at});
+        if (at->flow == FLOW_CALL && at->target && holds(analysis, at->target) &&
+            at->target != at->address + at->length)
+            VEC_PUSH(analysis->starts, (struct start){at->target, EVIDENCE_CALLED});
+        if (at->refers_to && holds(analysis, at->refers_to))
+            VEC_PUSH(analysis->starts, (struct start){at->refers_to, EVIDENCE_LABEL});
+    }
     starts_sort(analysis->starts);
+}
+
+static struct node *node_of(const struct analysis *analysis, const struct instruction *instruction)
+{
+    return instruction ? &analysis->nodes.items[instruction - analysis->decoded.items] : NULL;
 }
 
 static struct node *node_at(const struct analysis *analysis, uint64_t address)
 {
-    size_t count = VEC_UPPER_BOUND(&analysis->nodes, address, address);
-    struct node *node = count ? &analysis->nodes.items[count - 1] : NULL;
-    return node && node->address == address ? node : NULL;
+    return node_of(analysis, decoded_at(&analysis->decoded, address));
 }
 
 static struct node *node_after(const struct analysis *analysis, const struct node *node)
 {
-    size_t index = (size_t)(node - analysis->nodes.items) + 1;
-    uint64_t address = node->address + node->length;
-    if (index < analysis->nodes.count && analysis->nodes.items[index].address == address)
-        return &analysis->nodes.items[index];
-    return node_at(analysis, address);
+    return node_of(analysis, decoded_next(&analysis->decoded, node->instruction));
 }
 
+/* A distance below the entry's sp, after `amount` is added to the register. */
 static int32_t lower(int32_t distance, int64_t amount)
 {
     int64_t result = distance - amount;
@@ -156,10 +123,10 @@ static void pop_fp(struct frame_state *state)
 /* False if the way back to the caller is lost. */
 static bool apply(struct frame_state *state, const struct node *node)
 {
-    state->after_system_call |= node->system_call;
-    switch (node->effect) {
+    state->after_system_call |= node->instruction->system_call;
+    switch (node->instruction->effect) {
     case EFFECT_ADJUST:
-        state->sp = lower(state->sp, node->amount);
+        state->sp = lower(state->sp, node->instruction->amount);
         break;
     case EFFECT_PUSH_FP:
         state->sp = lower(state->sp, -8);
@@ -167,15 +134,16 @@ static bool apply(struct frame_state *state, const struct node *node)
             state->saved_fp = state->sp;
         break;
     case EFFECT_SAVE_RECORD:
-        state->sp = lower(state->sp, node->amount);
-        if (state->saved_fp || state->fp_changed || lower(state->sp, node->slot) <= 0)
+        state->sp = lower(state->sp, node->instruction->amount);
+        if (state->saved_fp || state->fp_changed || lower(state->sp, node->instruction->slot) <= 0)
             return false;
-        state->saved_fp = lower(state->sp, node->slot);
+        state->saved_fp = lower(state->sp, node->instruction->slot);
         break;
     case EFFECT_LOAD_RECORD:
-        if (!state->saved_fp || lower(state->sp, node->slot) != state->saved_fp)
+        if (!state->saved_fp || lower(state->sp, node->instruction->slot) != state->saved_fp)
             return false;
-        *state = (struct frame_state){lower(state->sp, node->amount), .fp = OFFSET_UNKNOWN};
+        *state =
+            (struct frame_state){lower(state->sp, node->instruction->amount), .fp = OFFSET_UNKNOWN};
         break;
     case EFFECT_LEAVE:
         state->sp = state->fp;
@@ -186,11 +154,13 @@ static bool apply(struct frame_state *state, const struct node *node)
         break;
     case EFFECT_SET_FP:
     case EFFECT_CLOBBER_FP:
-        state->fp = node->effect == EFFECT_SET_FP ? lower(state->sp, node->amount) : OFFSET_UNKNOWN;
+        state->fp = node->instruction->effect == EFFECT_SET_FP
+                        ? lower(state->sp, node->instruction->amount)
+                        : OFFSET_UNKNOWN;
         state->fp_changed = true;
         break;
     case EFFECT_RESTORE_SP:
-        state->sp = lower(state->fp, node->amount);
+        state->sp = lower(state->fp, node->instruction->amount);
         break;
     case EFFECT_CLOBBER_SP:
         state->sp = OFFSET_UNKNOWN;
@@ -218,7 +188,7 @@ static bool agree(const struct frame_state *a, const struct frame_state *b)
 static bool note_successors(struct analysis *analysis, const struct node *node,
                             struct frame_state state)
 {
-    switch (node->flow) {
+    switch (node->instruction->flow) {
     case FLOW_RETURN:
         analysis->returns = true;
         return !state.outermost && !state.sp;
@@ -230,15 +200,18 @@ static bool note_successors(struct analysis *analysis, const struct node *node,
             analysis->aligned_call = true;
         else
             analysis->unaligned_call = true;
-        VEC_PUSH(&analysis->after_calls, (struct path){node->address + node->length, state});
-        return node->target != node->address + node->length || state.outermost;
+        VEC_PUSH(&analysis->after_calls,
+                 (struct path){node->instruction->address + node->instruction->length, state});
+        return node->instruction->target !=
+                   node->instruction->address + node->instruction->length ||
+               state.outermost;
     case FLOW_BRANCH:
     case FLOW_JUMP:
-        VEC_PUSH(&analysis->branches, (struct path){node->target, state});
+        VEC_PUSH(&analysis->branches, (struct path){node->instruction->target, state});
         return true;
     case FLOW_INDIRECT_JUMP:
     case FLOW_TABLE_JUMP:
-        if (!state.outermost && (state.sp || node->flow == FLOW_TABLE_JUMP)) {
+        if (!state.outermost && (state.sp || node->instruction->flow == FLOW_TABLE_JUMP)) {
             analysis->has_table = true;
             analysis->at_table = state;
         }
@@ -252,7 +225,7 @@ static bool follow_path(struct analysis *analysis, struct path path)
 {
     for (struct node *node = node_at(analysis, path.address);; node = node_after(analysis, node)) {
         bool has_frame = path.state.outermost || path.state.sp;
-        /* Only a cold part is entered with a frame, and it speaks for itself. */
+        /* Only a cold part is entered with a frame on the stack. The path stops there. */
         if (!holds(analysis, path.address) ||
             (node && node->starts_function && analysis->visited.count && has_frame)) {
             analysis->leaves |= has_frame;
@@ -272,15 +245,15 @@ static bool follow_path(struct analysis *analysis, struct path path)
         if (!note_successors(analysis, node, path.state))
             return false;
         /* V8 gives up its frame and then moves the return address, before a tail call. */
-        if (node->effect == EFFECT_CLOBBER_FP && path.state.fp == 8 && path.state.saved_fp == 8 &&
-            analysis->arch->frame_record_on_top)
+        if (node->instruction->effect == EFFECT_CLOBBER_FP && path.state.fp == 8 &&
+            path.state.saved_fp == 8 && analysis->arch->frame_record_on_top)
             return true;
-        /* A jump to another stack, as in longjmp, says nothing against the way there. */
+        /* A switch to another stack, as in longjmp, ends the path but leaves it valid. */
         if (!path.state.outermost && !apply(&path.state, node))
-            return node->effect == EFFECT_CLOBBER_SP;
-        if (node->flow != FLOW_NEXT && node->flow != FLOW_BRANCH)
+            return node->instruction->effect == EFFECT_CLOBBER_SP;
+        if (node->instruction->flow != FLOW_NEXT && node->instruction->flow != FLOW_BRANCH)
             return true;
-        path.address += node->length;
+        path.address += node->instruction->length;
     }
 }
 
@@ -300,11 +273,11 @@ static bool follow_branches(struct analysis *analysis, struct path path)
     return valid;
 }
 
-/* Whether other code follows a call, which then never returns. */
-static bool is_taken(const struct analysis *analysis, uint64_t address)
+/* Whether another function starts right after a call, which therefore never returns. */
+static bool starts_other_function(const struct analysis *analysis, uint64_t address)
 {
     const struct node *node = node_at(analysis, address);
-    while (node && node->padding && !node->visited && !node->starts_function)
+    while (node && node->instruction->padding && !node->visited && !node->starts_function)
         node = node_after(analysis, node);
     return !node || node->starts_function;
 }
@@ -319,9 +292,10 @@ static bool follow_all(struct analysis *analysis, struct path path)
         struct path next = analysis->after_calls.items[i];
         size_t visits = analysis->visited.count, calls = analysis->after_calls.count;
         bool returns = analysis->returns;
-        if (is_taken(analysis, next.address) || follow_branches(analysis, next))
+        if (starts_other_function(analysis, next.address) || follow_branches(analysis, next))
             continue;
-        /* Only for a function that is surely one is the call a likelier cause than the start. */
+        /* The code after the call does not fit: either the call never returns, or no function
+         * starts where this one was assumed to. Assume the first only on good evidence. */
         if (analysis->start.evidence < EVIDENCE_CALLED && !returns &&
             analysis->visited.count > visits)
             return false;
@@ -332,19 +306,21 @@ static bool follow_all(struct analysis *analysis, struct path path)
     return true;
 }
 
-/* The cases of a switch statement are the holes in a function that fit the state at its jump. */
+/* The cases of a switch statement are the unvisited parts of a function that fit the frame state at
+ * its indirect jump. */
 static void follow_cases(struct analysis *analysis)
 {
     const struct node *node = node_at(analysis, analysis->start.address);
     while (node && (node = node_after(analysis, node)) && !node->starts_function) {
-        if (node->visited || node->padding || node->flow == FLOW_STOP)
+        if (node->visited || node->instruction->padding || node->instruction->flow == FLOW_STOP)
             continue;
         size_t visits = analysis->visited.count;
         analysis->known_visits = visits;
         bool returned = analysis->returns;
         analysis->returns = analysis->joins = false;
-        bool fits = follow_all(analysis, (struct path){node->address, analysis->at_table}) &&
-                    (analysis->returns || analysis->joins);
+        bool fits =
+            follow_all(analysis, (struct path){node->instruction->address, analysis->at_table}) &&
+            (analysis->returns || analysis->joins);
         analysis->returns = returned || (fits && analysis->returns);
         if (!fits) {
             forget_visits(analysis, visits);
@@ -366,7 +342,7 @@ static bool is_well_formed(struct analysis *analysis, struct start start)
                  follow_all(analysis, (struct path){start.address, state});
     if (valid && analysis->has_table)
         follow_cases(analysis);
-    /* One that never returns shows by the alignment at its calls that it was called itself. */
+    /* A function that never returns is accepted if sp is aligned at each of its calls. */
     if (valid && (analysis->returns || start.evidence >= EVIDENCE_CALLED ||
                   (analysis->aligned_call && !analysis->unaligned_call && !analysis->leaves)))
         return true;
@@ -386,21 +362,25 @@ static bool accept_function(struct analysis *analysis, struct start start)
 static bool may_start(const struct analysis *analysis, size_t index)
 {
     const struct node *node = &analysis->nodes.items[index];
-    if (node->visited || node->flow == FLOW_STOP || (node->padding && node->address % 16))
+    if (node->visited || node->instruction->flow == FLOW_STOP ||
+        (node->instruction->padding && node->instruction->address % 16))
         return false;
-    return !index || !falls_through(node[-1].flow) || (node[-1].padding && !node->padding) ||
-           ((node[-1].flow == FLOW_CALL || node[-1].padding) && node->address % 16 == 0);
+    return !index || !instruction_falls_through(node[-1].instruction) ||
+           (node[-1].instruction->padding && !node->instruction->padding) ||
+           ((node[-1].instruction->flow == FLOW_CALL || node[-1].instruction->padding) &&
+            node->instruction->address % 16 == 0);
 }
 
 /* A function that only passes its arguments on has no return to prove it one. */
 static bool is_forwarder(const struct analysis *analysis, const struct node *node)
 {
     const struct node *first = analysis->nodes.items;
-    if (node == first || !node[-1].padding || node->address % 16)
+    if (node == first || !node[-1].instruction->padding || node->instruction->address % 16)
         return false;
-    for (int i = 0; i < 8 && node && node->flow == FLOW_NEXT && !node->effect; i++)
+    for (int i = 0;
+         i < 8 && node && node->instruction->flow == FLOW_NEXT && !node->instruction->effect; i++)
         node = node_after(analysis, node);
-    return node && node->flow == FLOW_INDIRECT_JUMP;
+    return node && node->instruction->flow == FLOW_INDIRECT_JUMP;
 }
 
 /* Marks where functions start, so that no path runs on into one after a call that never returns.
@@ -417,20 +397,22 @@ static void mark_functions(struct analysis *analysis)
         }
     }
     VEC_EACH(node, &analysis->nodes) {
-        struct node *target = node->flow == FLOW_BRANCH ? node_at(analysis, node->target) : NULL;
+        struct node *target = node->instruction->flow == FLOW_BRANCH
+                                  ? node_at(analysis, node->instruction->target)
+                                  : NULL;
         if (target)
             target->branched_to = true;
     }
     for (size_t i = analysis->nodes.count; i--;) {
         struct node *node = &analysis->nodes.items[i];
         size_t before = i;
-        while (before && analysis->nodes.items[before - 1].padding && i - before < 16)
+        while (before && analysis->nodes.items[before - 1].instruction->padding && i - before < 16)
             before--;
         if (node->starts_function || node->branched_to || !before || !may_start(analysis, i) ||
-            analysis->nodes.items[before - 1].flow != FLOW_CALL)
+            analysis->nodes.items[before - 1].instruction->flow != FLOW_CALL)
             continue;
         node->starts_function =
-            is_well_formed(analysis, (struct start){node->address, EVIDENCE_LABEL});
+            is_well_formed(analysis, (struct start){node->instruction->address, EVIDENCE_LABEL});
         forget_visits(analysis, 0);
     }
 }
@@ -445,13 +427,16 @@ static void collect(const struct analysis *analysis, struct frame_ranges *ranges
 {
     VEC_EACH(node, &analysis->nodes) {
         struct frame_range *last = ranges->count ? VEC_LAST(ranges) : NULL;
-        if (!node->visited || (last && node->address < last->end))
+        if (!node->visited || (last && node->instruction->address < last->end))
             continue;
-        if (last && last->end == node->address && same_state(&last->state, &node->state))
-            last->end += node->length;
+        if (last && last->end == node->instruction->address &&
+            same_state(&last->state, &node->state))
+            last->end += node->instruction->length;
         else
-            VEC_PUSH(ranges, (struct frame_range){node->address, node->address + node->length,
-                                                  node->state});
+            VEC_PUSH(ranges,
+                     (struct frame_range){node->instruction->address,
+                                          node->instruction->address + node->instruction->length,
+                                          node->state});
     }
 }
 
@@ -471,9 +456,10 @@ void stack_analyze(const struct arch *arch, struct span code, uint64_t address,
     }
     for (size_t i = 0; i < analysis.nodes.count; i++)
         if (may_start(&analysis, i))
-            accept_function(&analysis,
-                            (struct start){analysis.nodes.items[i].address, EVIDENCE_LABEL});
+            accept_function(&analysis, (struct start){analysis.nodes.items[i].instruction->address,
+                                                      EVIDENCE_LABEL});
     collect(&analysis, ranges);
+    VEC_FREE(&analysis.decoded);
     VEC_FREE(&analysis.nodes);
     VEC_FREE(&analysis.visited);
     VEC_FREE(&analysis.branches);

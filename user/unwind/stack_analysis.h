@@ -1,4 +1,5 @@
-/* Follows the paths through functions and notes the state of the stack at each instruction. */
+/* Follows the paths through functions and notes the state of the stack frame at each instruction.
+ */
 #pragma once
 
 #include "base/vec.h"
@@ -6,7 +7,7 @@
 
 /* What says that a function starts at an address, from weakest to strongest. */
 enum evidence {
-    EVIDENCE_LABEL,  /* a symbol with no type, code that takes the address, or a hole */
+    EVIDENCE_LABEL,  /* a symbol with no type, code that takes the address, or unclaimed code */
     EVIDENCE_SYMBOL, /* which may also be a cold part, or a handler that is entered by a jump */
     EVIDENCE_CALLED,
     EVIDENCE_ENTRY, /* of the program, unless it turns out to return */
@@ -33,6 +34,7 @@ struct frame_state {
 
 #define OFFSET_UNKNOWN INT32_MIN
 
+/* Consecutive instructions with the same frame state. */
 struct frame_range {
     uint64_t start, end;
     struct frame_state state;

@@ -15,7 +15,7 @@ struct walk {
     const struct walk_source *source;
     const struct arch *arch;
     struct machine machine;
-    struct registers registers;    /* of the frame at hand */
+    struct registers registers;    /* of the current frame */
     struct code_location location; /* of its pc */
     bool exact, guessed;
     bool outermost;
@@ -69,7 +69,7 @@ static enum stack_end find_row(const struct walk *walk, struct code_location loc
     return END_COMPLETE;
 }
 
-/* Takes off a signature, and puts back what a return probe has replaced. */
+/* Strips pointer authentication, and replaces a uretprobe's trampoline with the real address. */
 static enum stack_end fix_return_address(const struct walk *walk, uint64_t cfa, uint64_t *address)
 {
     const struct copy_head *head = walk->source->head;
@@ -192,6 +192,14 @@ static enum stack_end recover(const struct walk *walk, const struct row *row, ui
     }
 }
 
+/* Whether the epilogue has restored fp, which then no longer points into this frame. */
+static bool has_restored_fp(const struct walk *walk, const struct row *row, uint64_t cfa)
+{
+    uint64_t fp;
+    return walk->exact && row_may_have_stale_fp(walk->arch, row) &&
+           !machine_register(&walk->machine, walk->arch->fp, &fp) && (fp < walk->sp || fp >= cfa);
+}
+
 /* A register that cannot be recovered ends the walk only when a later frame needs it. */
 static void recover_others(const struct walk *walk, const struct row *row, uint64_t cfa,
                            struct registers *caller)
@@ -201,11 +209,15 @@ static void recover_others(const struct walk *walk, const struct row *row, uint6
     *caller = walk->registers;
     caller->known &= kept;
     caller->floating &= kept;
+    bool restored = has_restored_fp(walk, row, cfa);
     for (uint8_t column = 0; column < arch->register_count; column++) {
         if (row->registers[column].kind == REG_RULE_DEFAULT || column == row->return_column)
             continue;
         uint64_t bit = REGISTER_BIT(column);
-        enum stack_end end = recover(walk, row, column, cfa, &caller->values[column]);
+        uint64_t *value = &caller->values[column];
+        enum stack_end end = restored && register_rule_uses_fp(arch, &row->registers[column])
+                                 ? machine_register(&walk->machine, column, value)
+                                 : recover(walk, row, column, cfa, value);
         caller->known = end ? caller->known & ~bit : caller->known | bit;
         caller->floating =
             end == END_FLOAT_REGISTER ? caller->floating | bit : caller->floating & ~bit;
@@ -240,7 +252,7 @@ static enum stack_end step_by_rules(struct walk *walk, const struct row *row)
     STEP(find_cfa(walk, row, &cfa));
     STEP(recover(walk, row, row->return_column, cfa, &pc));
     STEP(fix_return_address(walk, cfa, &pc));
-    /* The other way to mark the outermost frame. */
+    /* A return address of 0 also marks the outermost frame. */
     walk->outermost = !pc && !row->interrupts && !row->clobbers;
     if (walk->outermost)
         return END_COMPLETE;
@@ -290,7 +302,8 @@ static enum stack_end step(struct walk *walk, struct frame *frame)
     }
 }
 
-/* No call put that address on the stack, so the row before it says nothing. */
+/* Whether the frame is makecontext's return stub. No call pushed its address, so the row for the
+ * byte before it does not apply. */
 static bool ends_coroutine(const struct arch *arch, const struct frame *frame)
 {
     const struct unwind_info *info =

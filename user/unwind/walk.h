@@ -1,5 +1,6 @@
-/* Unwinds a thread from its registers and a copy of its stack. This half of the unwinder knows
- * every rule; where BPF gets through a stack, both give the same frames. For one thread.
+/* Unwinds a thread from its registers and a copy of its stack. This walk knows every rule, and
+ * where the walk in BPF succeeds, both give the same frames. It keeps unwind information with each
+ * object, so only one thread may walk.
  */
 #pragma once
 

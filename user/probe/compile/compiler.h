@@ -1,13 +1,15 @@
-/* What the parts of program_compile share. */
+/* The state of a site's program while it is compiled: its operations, and the slots of its value
+ * area. */
 #pragma once
 
 #include "event/layout.h"
-#include "probe/compile/program.h"
+#include "probe/compile/scope.h"
 
-/* Marks a slot that only the program uses, until it is known where those start. */
+/* Marks the offset of a scratch slot, which a hit does not carry. These follow the shown values, so
+ * they get their real offsets last. */
 #define SCRATCH (1U << 30)
 #define NUMBER_SLOT 16
-/* The first two of a return probe. */
+/* The first two scratch slots of a return probe. */
 #define ENTRY_PC_SLOT SCRATCH
 #define DURATION_SLOT (SCRATCH + NUMBER_SLOT)
 
@@ -26,51 +28,15 @@ struct compiler {
     bool cannot_hold; /* the condition needs a value that this site does not have */
 };
 
-/* ---- evaluate.c ---- */
-
+/* Appends a fragment, or a failure if it has overflowed. */
 void compiler_emit(struct ops *ops, const struct fragment *code);
-/* Where the code of a location has to go. */
+/* The program that must read a location: that of the entry or that of the hit. */
 struct ops *compiler_ops_for(struct compiler *compiler, const struct typed_location *location);
-/* Room for a status and `size` bytes. */
+/* Allocates a slot for a status and `size` bytes. It is a scratch slot unless `shown`. */
 uint32_t compiler_slot(struct compiler *compiler, uint32_t size, bool shown);
-/* Code for the hit that gives a scalar's number. */
+/* Code for the hit that pushes a scalar's value, through a slot if it is read on entry. */
 struct fragment compiler_number(struct compiler *compiler, const struct typed_location *location);
+/* An error that points at an expression in the probe's text. */
 RETURNS_NONNULL PRINTF(3, 4) struct error *compiler_error(const struct compiler *compiler,
                                                           const struct expression *where,
                                                           const char *format, ...);
-
-/* `peer` is the type that a bare name may be an enumerator of, or NULL. A cast to anything but a
- * number is left for the caller. */
-MUST_CHECK struct error *evaluate(struct compiler *compiler, const struct expression *expression,
-                                  struct type *peer, struct typed_location *location);
-/* The same, but it must be an integer or a pointer. */
-MUST_CHECK struct error *evaluate_integer(struct compiler *compiler,
-                                          const struct expression *expression, struct type *peer,
-                                          struct typed_location *location);
-
-/* ---- values.c ---- */
-
-struct string_source {
-    struct fragment address, length;
-    enum field_format format;
-    uint32_t room; /* with the terminator */
-    bool user;
-};
-
-/* False if the location is no string, and the cast cannot make it one. */
-bool string_source_of(const struct typed_location *location, enum cast_kind cast,
-                      struct string_source *source);
-/* CAST_SOCKET, CAST_PACKET or CAST_NONE. May change the location to the pointer that it leads to.
- */
-enum cast_kind net_tuple_kind_of(const struct scope *scope, const char *name,
-                                 struct typed_location *location);
-/* With no key, it is stored but not shown. */
-void values_add_net_tuple(struct compiler *compiler, const char *key,
-                          const struct typed_location *location, enum cast_kind kind);
-MUST_CHECK struct error *values_add_requests(struct compiler *compiler);
-
-/* ---- condition.c ---- */
-
-/* Leaves whether it holds, and fills in the guard where one will do for a first test. */
-MUST_CHECK struct error *condition_compile(struct compiler *compiler,
-                                           const struct expression *condition);

@@ -1,8 +1,10 @@
-/* Conditions. There are no jumps: both sides of && and || are always evaluated. */
+#include "probe/compile/condition.h"
+
 #include <sys/param.h>
 
 #include "base/notice.h"
-#include "probe/compile/compiler.h"
+#include "probe/compile/evaluate.h"
+#include "probe/compile/strings.h"
 
 static void add(struct compiler *compiler, enum opcode code)
 {
@@ -22,7 +24,7 @@ static void add_equals(struct compiler *compiler, uint64_t number)
     add(compiler, OP_EQUAL);
 }
 
-/* The number that some code of the location's has. */
+/* Code for the hit that pushes what `code` gives, read at the same time as the location. */
 static struct fragment number_of(struct compiler *compiler, const struct typed_location *location,
                                  const struct fragment *code)
 {
@@ -87,7 +89,7 @@ static enum expression_kind mirrored(enum expression_kind kind)
     }
 }
 
-/* For "register KIND number". */
+/* Sets the guard if `code` is a plain register that is compared with `number`. */
 static void set_guard(struct compiler *compiler, const struct fragment *code,
                       enum expression_kind kind, uint64_t number, bool is_signed)
 {
@@ -190,8 +192,10 @@ static struct error *compare(struct compiler *compiler, const struct expression 
         comparison->kind == EXPRESSION_EQUAL || comparison->kind == EXPRESSION_UNEQUAL;
     if (!is_equality || (left->kind != EXPRESSION_STRING && right->kind != EXPRESSION_STRING))
         return compare_numbers(compiler, comparison, required);
-    TRY(right->kind == EXPRESSION_STRING ? compare_string(compiler, left, right, required)
-                                         : compare_string(compiler, right, left, required));
+    if (right->kind == EXPRESSION_STRING)
+        TRY(compare_string(compiler, left, right, required));
+    else
+        TRY(compare_string(compiler, right, left, required));
     if (comparison->kind == EXPRESSION_UNEQUAL)
         add(compiler, OP_NOT);
     return NULL;

@@ -1,6 +1,4 @@
-/* Where C's calling convention puts parameters. BTF has no locations, and code that is built
- * without optimization has only those that hold after the prologue. */
-#include "probe/compile/scope.h"
+#include "probe/compile/convention.h"
 
 #define MAX_PLAIN_DEPTH 4
 

@@ -1,6 +1,7 @@
-/* Fragments as text. */
+#include "probe/compile/describe.h"
+
 #include "event/layout.h"
-#include "probe/compile/typed_location.h"
+#include "probe/compile/opcodes.h"
 
 static const char *register_name(uint32_t slot, int *length)
 {
@@ -31,16 +32,8 @@ static char *describe_leaf(const struct op *op)
         return xformat("%%%.*s", length, name);
     case OP_FIELD:
         return xformat("record[%jd]", (intmax_t)op->operand);
-    case OP_CONTEXT:
-        return xstrdup("record");
-    case OP_WATCHED:
-        return xstrdup("watched");
-    case OP_THREAD:
-        return xstrdup("thread");
-    case OP_CLOCK:
-        return xstrdup("clock");
     default:
-        return xstrdup("saved");
+        return xstrdup(opcode_info(op->code)->name);
     }
 }
 
@@ -58,8 +51,6 @@ static char *describe_unary(const struct op *op, const char *top)
 
 static void describe_binary(const struct op *op, struct strings *stack)
 {
-    static const char *const signs[] = {"+",  "-",  "*",  "/", "&",  "|", "^",
-                                        "<<", ">>", "==", "<", "&&", "||"};
     char **left = &stack->items[stack->count - 2];
     SCOPED(heap) char *first = left[0], *second = left[1];
     if (op->code == OP_SWAP) {
@@ -67,7 +58,7 @@ static void describe_binary(const struct op *op, struct strings *stack)
         left[1] = TAKE(first);
         return;
     }
-    *left = xformat("(%.200s%s%.200s)", first, signs[op->code - OP_ADD], second);
+    *left = xformat("(%.200s%s%.200s)", first, opcode_info(op->code)->name, second);
     stack->count--;
 }
 
@@ -76,14 +67,15 @@ void fragment_describe(const struct fragment *fragment, struct text *out)
     SCOPED(strings) struct strings stack = {0};
     for (unsigned i = 0; i < fragment->count && i < MAX_FRAGMENT; i++) {
         const struct op *op = &fragment->ops[i];
+        const struct opcode_info *info = opcode_info(op->code);
         if (op->code == OP_PICK && (uint64_t)op->operand < stack.count) {
             VEC_PUSH(&stack, xstrdup(stack.items[stack.count - 1 - (size_t)op->operand]));
-        } else if (op->code <= OP_NET) {
+        } else if (!info->pops) {
             VEC_PUSH(&stack, describe_leaf(op));
-        } else if (op->code <= OP_BUCKET && stack.count) {
+        } else if (info->pops == 1 && info->pushes && stack.count) {
             SCOPED(heap) char *top = *VEC_LAST(&stack);
             *VEC_LAST(&stack) = describe_unary(op, top);
-        } else if (op->code <= OP_SWAP && stack.count >= 2) {
+        } else if (info->pushes && stack.count >= 2) {
             describe_binary(op, &stack);
         } else if (stack.count) {
             free(stack.items[--stack.count]);

@@ -1,10 +1,11 @@
-/* DWARF location expressions, translated for the stack machine. */
+#include "probe/compile/dwarf_location.h"
+
 #include <dwarf.h>
 #include <sys/param.h>
 
 #include "object/elf_tables.h"
-#include "probe/compile/scope.h"
-#include "probe/locate/dies.h"
+#include "probe/compile/opcodes.h"
+#include "probe/locate/die.h"
 
 struct translation {
     const struct scope *scope;
@@ -28,13 +29,13 @@ static void fail(struct translation *to, enum value_status status)
         to->piece.code = fragment_failure(status);
 }
 
-/* An operation that takes `takes` entries and leaves `leaves`. */
-static void apply(struct translation *to, struct op op, int takes, int leaves)
+static void apply(struct translation *to, struct op op)
 {
-    if (to->depth < takes)
+    const struct opcode_info *info = opcode_info(op.code);
+    if (to->depth < (op.code == OP_PICK ? op.operand + 1 : info->pops))
         fail(to, VALUE_UNAVAILABLE);
     fragment_add(&to->piece.code, op);
-    to->depth += leaves - takes;
+    to->depth += info->pushes - info->pops;
 }
 
 static void push_register(struct translation *to, uint64_t number, uint64_t offset)
@@ -128,8 +129,8 @@ static bool add_library_block(struct translation *to, struct elf_file *file)
             continue;
         fragment_offset(&to->piece.code, (int64_t)(0 - entry.addend - symbol.address));
         push(to, scope_address(to->scope, to->binary, entry.offset));
-        apply(to, (struct op){OP_LOAD, OP_USER, 8, 0, 0}, 1, 1);
-        apply(to, (struct op){.code = OP_ADD}, 2, 1);
+        apply(to, (struct op){OP_LOAD, OP_USER, 8, 0, 0});
+        apply(to, (struct op){.code = OP_ADD});
         return true;
     }
     return false;
@@ -143,7 +144,7 @@ static void add_thread_block(struct translation *to)
         fail(to, VALUE_UNAVAILABLE);
         return;
     }
-    /* In split DWARF, gcc gives the address in the block's symbolizer in place of the offset. */
+    /* In split DWARF, gcc gives the address in the block's initial image instead of the offset. */
     if (fragment_is_constant(&to->piece.code) &&
         (uint64_t)to->piece.code.ops[0].operand >= block.p_memsz)
         fragment_offset(&to->piece.code, (int64_t)(0 - block.p_vaddr));
@@ -155,7 +156,7 @@ static void add_thread_block(struct translation *to)
     else if (!add_library_block(to, file))
         fail(to, VALUE_UNAVAILABLE);
     push(to, fragment_of((struct op){.code = OP_THREAD}));
-    apply(to, (struct op){.code = OP_ADD}, 2, 1);
+    apply(to, (struct op){.code = OP_ADD});
 }
 
 static bool translate_arithmetic(struct translation *to, uint8_t atom)
@@ -188,10 +189,10 @@ static bool translate_arithmetic(struct translation *to, uint8_t atom)
         if (table[i].atom != atom)
             continue;
         if (table[i].swap)
-            apply(to, (struct op){.code = OP_SWAP}, 2, 2);
-        apply(to, (struct op){.code = table[i].code, .flags = table[i].flags}, 2, 1);
+            apply(to, (struct op){.code = OP_SWAP});
+        apply(to, (struct op){.code = table[i].code, .flags = table[i].flags});
         if (table[i].negate)
-            apply(to, (struct op){.code = OP_NOT}, 1, 1);
+            apply(to, (struct op){.code = OP_NOT});
         return true;
     }
     return false;
@@ -220,7 +221,7 @@ static void translate_load(struct translation *to, uint64_t size)
 {
     if (size != 1 && size != 2 && size != 4 && size != 8)
         fail(to, VALUE_UNAVAILABLE);
-    apply(to, (struct op){OP_LOAD, to->scope->user ? OP_USER : 0, (uint16_t)size, 0, 0}, 1, 1);
+    apply(to, (struct op){OP_LOAD, to->scope->user ? OP_USER : 0, (uint16_t)size, 0, 0});
 }
 
 static void translate_conversion(struct translation *to, Dwarf_Op *op)
@@ -234,7 +235,7 @@ static void translate_conversion(struct translation *to, Dwarf_Op *op)
     if (size - 1 >= 8 || encoding < DW_ATE_signed || encoding > DW_ATE_unsigned_char)
         fail(to, VALUE_UNAVAILABLE);
     uint8_t flags = encoding < DW_ATE_unsigned ? OP_SIGNED : 0;
-    apply(to, (struct op){OP_BITS, flags, (uint16_t)(size * 8), 0, 0}, 1, 1);
+    apply(to, (struct op){OP_BITS, flags, (uint16_t)(size * 8), 0, 0});
 }
 
 static void translate(struct translation *to, Dwarf_Op *op)
@@ -265,7 +266,7 @@ static void translate(struct translation *to, Dwarf_Op *op)
         push_cfa(to);
         break;
     case DW_OP_plus_uconst:
-        apply(to, (struct op){.code = OP_OFFSET, .operand = (int64_t)op->number}, 1, 1);
+        apply(to, (struct op){.code = OP_OFFSET, .operand = (int64_t)op->number});
         break;
     case DW_OP_deref:
     case DW_OP_deref_size:
@@ -275,14 +276,14 @@ static void translate(struct translation *to, Dwarf_Op *op)
     case DW_OP_over:
     case DW_OP_pick: {
         int below = op->atom == DW_OP_pick ? (int)(op->number & 0xff) : op->atom == DW_OP_over;
-        apply(to, (struct op){.code = OP_PICK, .operand = below}, below + 1, below + 2);
+        apply(to, (struct op){.code = OP_PICK, .operand = below});
         break;
     }
     case DW_OP_drop:
-        apply(to, (struct op){.code = OP_DROP}, 1, 0);
+        apply(to, (struct op){.code = OP_DROP});
         break;
     case DW_OP_swap:
-        apply(to, (struct op){.code = OP_SWAP}, 2, 2);
+        apply(to, (struct op){.code = OP_SWAP});
         break;
     case DW_OP_implicit_value:
         push(to, dwarf_getlocation_implicit_value(to->attribute, op, &block)
@@ -325,19 +326,20 @@ static void finish_piece(struct translation *to, uint64_t size, struct typed_loc
     else if (to->depth < 1 || to->depth > MACHINE_DEPTH)
         fail(to, VALUE_UNAVAILABLE);
     while (to->depth > 1) {
-        apply(to, (struct op){.code = OP_SWAP}, 2, 2);
-        apply(to, (struct op){.code = OP_DROP}, 1, 0);
+        apply(to, (struct op){.code = OP_SWAP});
+        apply(to, (struct op){.code = OP_DROP});
     }
     if (fragment_status(code) != VALUE_OK)
         *code = fragment_failure(fragment_status(code));
-    to->piece.size = size ?: to->piece.in_memory ? 0 : location->type->size;
+    to->piece.size = size || to->piece.in_memory ? size : location->type->size;
     if (location->piece_count < MAX_PIECES)
         location->pieces[location->piece_count++] = to->piece;
     to->piece = (struct piece){.in_memory = true};
     to->depth = 0;
 }
 
-/* An empty range holds for one of the statements that share an address. The first of those has a
+/* Picks the entry of a location list for the point. An entry with an empty range describes one of
+ * several statements at the same address. With `earliest` it counts, since the first has a
  * parameter's value from before anything changed it. */
 static bool pick_location(const struct point *point, bool earliest, Dwarf_Attribute *attribute,
                           Dwarf_Op **ops, size_t *count, bool *is_list)
@@ -374,7 +376,7 @@ bool dwarf_location_of(const struct scope *scope, struct binary *binary, Dwarf_D
                        struct typed_location *location)
 {
     const struct point *point = scope->point;
-    struct type *type = type_of_die(binary_types(binary), variable);
+    struct type *type = type_of_die(environment_types(scope->environment, binary), variable);
     struct fragment code = fragment_failure(VALUE_OPTIMIZED_OUT);
     Dwarf_Attribute attribute;
     if (dwarf_attr_integrate(variable, DW_AT_const_value, &attribute))

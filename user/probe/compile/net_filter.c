@@ -1,14 +1,15 @@
-/* --net, compiled by libpcap for packets that start at their IP header. */
+#include "probe/compile/net_filter.h"
+
 #include <pcap/pcap.h>
 
-#include "probe/plan/planner.h"
-
 /* Whether a load reads only the version, protocol, addresses or ports, of IPv4 or IPv6. */
-static bool socket_can_answer(const struct sock_filter *step)
+static bool socket_can_answer(const struct sock_filter *instruction)
 {
-    unsigned size = BPF_SIZE(step->code) == BPF_W ? 4 : BPF_SIZE(step->code) == BPF_H ? 2 : 1;
-    uint32_t at = step->k;
-    switch (BPF_MODE(step->code)) {
+    unsigned size = BPF_SIZE(instruction->code) == BPF_W   ? 4
+                    : BPF_SIZE(instruction->code) == BPF_H ? 2
+                                                           : 1;
+    uint32_t at = instruction->k;
+    switch (BPF_MODE(instruction->code)) {
     case BPF_LEN:
         return false;
     case BPF_IND:
@@ -24,38 +25,40 @@ static bool socket_can_answer(const struct sock_filter *step)
     }
 }
 
-static struct error *check_step(struct plan_state *state, const struct sock_filter *step)
+static struct error *check_instruction(struct net_filter *filter,
+                                       const struct sock_filter *instruction)
 {
-    if (step->code == (BPF_JMP | BPF_JA) && (int32_t)step->k < 0)
+    if (instruction->code == (BPF_JMP | BPF_JA) && (int32_t)instruction->k < 0)
         return error_usage("--net: a filter that loops, as protochain does, is not supported");
-    if (BPF_CLASS(step->code) != BPF_LD && BPF_CLASS(step->code) != BPF_LDX)
+    if (BPF_CLASS(instruction->code) != BPF_LD && BPF_CLASS(instruction->code) != BPF_LDX)
         return NULL;
-    state->filter_reads_packet |= !socket_can_answer(step);
-    bool loads = BPF_MODE(step->code) == BPF_ABS || BPF_MODE(step->code) == BPF_IND;
-    if (loads && step->k > FILTER_BYTES - 4)
+    filter->reads_packet |= !socket_can_answer(instruction);
+    bool loads = BPF_MODE(instruction->code) == BPF_ABS || BPF_MODE(instruction->code) == BPF_IND;
+    if (loads && instruction->k > FILTER_BYTES - 4)
         return error_usage("--net: a filter can read only the first %d bytes of a packet",
                            FILTER_BYTES);
     return NULL;
 }
 
-struct error *net_compile_filter(struct plan *plan, const char *filter)
+struct error *net_filter_compile(const char *text, struct net_filter *filter)
 {
     pcap_t *handle = pcap_open_dead(DLT_RAW, UINT16_MAX);
     if (!handle)
         return error_new("cannot start libpcap");
     struct bpf_program program = {0};
-    struct error *error = pcap_compile(handle, &program, filter, 1, PCAP_NETMASK_UNKNOWN)
-                              ? error_usage("--net '%s': %s", filter, pcap_geterr(handle))
+    struct error *error = pcap_compile(handle, &program, text, 1, PCAP_NETMASK_UNKNOWN)
+                              ? error_usage("--net '%s': %s", text, pcap_geterr(handle))
                               : NULL;
     for (unsigned i = 0; !error && i < program.bf_len; i++) {
-        const struct bpf_insn *step = &program.bf_insns[i];
-        VEC_PUSH(&plan->filter, (struct sock_filter){step->code, step->jt, step->jf, step->k});
-        error = check_step(plan->state, VEC_LAST(&plan->filter));
+        const struct bpf_insn *instruction = &program.bf_insns[i];
+        VEC_PUSH(&filter->code, (struct sock_filter){instruction->code, instruction->jt,
+                                                     instruction->jf, instruction->k});
+        error = check_instruction(filter, VEC_LAST(&filter->code));
     }
     pcap_freecode(&program);
     pcap_close(handle);
-    if (!error && plan->filter.count > MAX_FILTER_LENGTH)
+    if (!error && filter->code.count > MAX_FILTER_LENGTH)
         return error_usage("--net: the filter has %zu instructions, and the limit is %d",
-                           plan->filter.count, MAX_FILTER_LENGTH);
+                           filter->code.count, MAX_FILTER_LENGTH);
     return error;
 }

@@ -1,19 +1,29 @@
-/* Compiles a probe's values and condition for one site. */
+/* Compiles a probe for one site: the condition, the network filter, and then the values. */
 #pragma once
 
 #include "probe/compile/scope.h"
 
-/* How the entry and the return of one call find each other. */
-struct call_link {
-    struct fragment entry_key, return_key; /* each leaves two numbers */
-    bool required;      /* the return site is also reached by other functions' calls */
-    bool same_site;     /* the function returns at its first instruction */
-    struct site *entry; /* gets a program, unless none is needed */
+/* A zeroed one is empty. */
+struct program {
+    VEC(struct op) ops;
+    struct site_entry entry;     /* without `probe` and `first_op` */
+    struct value_layout *layout; /* held; NULL for the entry half of a return probe */
+    bool reads_only_arguments;   /* it reads no register that holds no argument */
+    bool reads_user_memory;
 };
 
-/* Fills in the site's program, layout and flags. `link` is NULL unless it is a return. An error
- * whose code is ENOTSOCK means that there is nothing for a network filter to test. */
+/* How the entry and the return of one call find each other. */
+struct call_link {
+    struct fragment entry_key, return_key; /* each pushes two numbers */
+    bool required;         /* the return site is also reached by other functions' calls */
+    bool same_site;        /* the function returns at its first instruction */
+    struct program *entry; /* gets the entry half, which has no operations if none is needed */
+};
+
+/* Fills in an empty program, which the caller frees even after an error. `site_name` is for
+ * messages. `link` is NULL unless the site is a return. An error whose code is ENOTSOCK means that
+ * there is nothing for a network filter to test. */
 MUST_CHECK struct error *program_compile(const struct probe *probe, struct scope *scope,
-                                         struct site *site, const struct call_link *link);
-/* Gives `copy` the program of `site`. */
-void program_copy(const struct site *site, struct site *copy);
+                                         const char *site_name, const struct call_link *link,
+                                         struct program *program);
+void program_guard(struct program *program);

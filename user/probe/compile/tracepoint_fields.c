@@ -1,48 +1,7 @@
 #include "probe/compile/tracepoint_fields.h"
 
-#include <errno.h>
-
-#include "base/file.h"
 #include "base/glob.h"
-#include "base/notice.h"
-#include "base/suggest.h"
-#include "kernel/tracefs.h"
-#include "probe/compile/program.h"
-
-#define MAX_TRACEFS_FILE ((size_t)4 << 20)
-
-static struct error *read_tracefs(const char *path, struct text *contents)
-{
-    int root = tracefs_open();
-    if (root >= 0 && file_read(root, path, MAX_TRACEFS_FILE, contents))
-        return NULL;
-    bool denied = errno == EACCES || errno == EPERM;
-    struct error *error = error_errno(errno, "cannot read %s in tracefs", path);
-    return denied ? error_hint(error, "tracepoints need root") : error;
-}
-
-struct error *tracepoints_find(const struct probe *probe, struct strings *names)
-{
-    SCOPED(text) struct text events = {0};
-    TRY(read_tracefs("available_events", &events));
-    SCOPED(heap) char *wanted = xformat("%s:%s", probe->group, probe->function);
-    SCOPED(heap) char *list = text_take(&events);
-    SCOPED(vec) struct strings all = {0};
-    for (char *rest = list, *name; (name = strtok_r(rest, "\n", &rest));) {
-        VEC_PUSH(&all, name);
-        if (glob_matches(wanted, name))
-            VEC_PUSH(names, xstrdup(name));
-    }
-    strings_sort_unique(names);
-    if (names->count)
-        return NULL;
-    SCOPED(suggestions) struct suggestions near = {.wanted = wanted};
-    VEC_EACH(name, &all)
-        suggestions_offer(&near, *name);
-    struct error *error = suggestions_hint(&near, error_new("there is no tracepoint %s", wanted));
-    return probe_mark(probe, probe->function_at,
-                      error_hint(error, "stacktap list 't:*' shows all"));
-}
+#include "probe/locate/tracepoints.h"
 
 /* A type's name, such as "const struct sock" or "unsigned long". NULL if it is not known. */
 static struct type *named_type(struct scope *scope, char *words)
@@ -63,7 +22,7 @@ static struct type *named_type(struct scope *scope, char *words)
         } else if (glob_matches_any("char short long", word)) {
             size = *word == 'c' ? 1 : *word == 's' ? 2 : 8;
         } else if (strcmp(word, "int") != 0) {
-            const struct btf *btf = planner_btf(scope->state, NULL);
+            const struct btf *btf = environment_btf(scope->environment, NULL);
             int id = btf ? btf__find_by_name_kind(btf, word, kind) : 0;
             return id > 0 ? type_of_btf(scope->types, btf, (uint32_t)id) : NULL;
         }
@@ -166,44 +125,8 @@ uint64_t tracepoint_parse(const char *name, const char *format, struct scope *sc
 
 struct error *tracepoint_read(const char *name, struct scope *scope, uint64_t *id)
 {
-    int group = (int)strcspn(name, ":");
-    SCOPED(heap) char *path = xformat("events/%.*s/%s/format", group, name, name + group + 1);
     SCOPED(text) struct text format = {0};
-    TRY(read_tracefs(path, &format));
+    TRY(tracepoints_read_format(name, &format));
     *id = tracepoint_parse(name, text_string(&format), scope);
-    return *id ? NULL : error_new("%s in tracefs has no id", path);
-}
-
-static struct error *add_site(struct plan *plan, unsigned index, const char *name)
-{
-    const struct probe *probe = plan->state->probes.items[index];
-    SCOPED(site) struct site *site = site_new(plan, index, SITE_TRACEPOINT, NULL);
-    SCOPED(scope) struct scope scope = scope_of_kernel(plan->state);
-    free(site->description);
-    site->description = xstrdup(name);
-    site->entry.flags = SITE_IN_KERNEL;
-    site->optional = glob_has_wildcard(probe->place);
-    if (site->optional && !probe->name) {
-        free(site->label);
-        site->label = xformat("%.*s:%s", (int)strcspn(probe->place, ":"), probe->place, name);
-    }
-    TRY(tracepoint_read(name, &scope, &site->tracepoint_id));
-    TRY(program_compile(probe, &scope, site, NULL));
-    sites_commit(plan, TAKE(site));
-    return NULL;
-}
-
-struct error *tracepoints_add_sites(struct plan *plan, unsigned probe)
-{
-    SCOPED(strings) struct strings names = {0};
-    SCOPED(skipped) struct skipped skipped = {0};
-    size_t before = plan->sites.count;
-    TRY(tracepoints_find(plan->state->probes.items[probe], &names));
-    VEC_EACH(name, &names) {
-        struct error *error = add_site(plan, probe, *name);
-        if (error)
-            skipped_note(&skipped, *name, error, error->code == ENOTSOCK);
-    }
-    return skipped_report(&skipped, plan->state->probes.items[probe], names.count,
-                          plan->sites.count > before);
+    return *id ? NULL : error_new("the format of %s in tracefs has no id", name);
 }

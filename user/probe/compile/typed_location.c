@@ -1,76 +1,5 @@
 #include "probe/compile/typed_location.h"
 
-#include <sys/param.h>
-
-void fragment_add(struct fragment *fragment, struct op op)
-{
-    if (fragment->count < MAX_FRAGMENT)
-        fragment->ops[fragment->count] = op;
-    fragment->count = MIN(fragment->count + 1, MAX_FRAGMENT + 1);
-}
-
-void fragment_append(struct fragment *fragment, const struct fragment *more)
-{
-    for (unsigned i = 0; i < more->count; i++)
-        fragment_add(fragment, more->ops[MIN(i, MAX_FRAGMENT - 1)]);
-    if (more->count > MAX_FRAGMENT)
-        fragment->count = more->count;
-}
-
-static struct op *last_op(struct fragment *fragment, enum opcode code)
-{
-    bool has_one = fragment->count && fragment->count <= MAX_FRAGMENT;
-    return has_one && fragment->ops[fragment->count - 1].code == code
-               ? &fragment->ops[fragment->count - 1]
-               : NULL;
-}
-
-void fragment_offset(struct fragment *fragment, int64_t offset)
-{
-    struct op *last = last_op(fragment, OP_OFFSET) ?: last_op(fragment, OP_CONSTANT);
-    if (last)
-        last->operand = (int64_t)((uint64_t)last->operand + (uint64_t)offset);
-    else if (offset)
-        fragment_add(fragment, (struct op){.code = OP_OFFSET, .operand = offset});
-}
-
-struct fragment fragment_of(struct op op)
-{
-    return (struct fragment){1, {op}};
-}
-
-struct fragment fragment_constant(uint64_t number)
-{
-    return fragment_of((struct op){.code = OP_CONSTANT, .operand = (int64_t)number});
-}
-
-struct fragment fragment_failure(enum value_status status)
-{
-    return fragment_of((struct op){.code = OP_FAIL, .operand = status});
-}
-
-struct fragment fragment_register(const struct arch *arch, uint64_t number)
-{
-    if (number >= arch->register_count || arch->registers[number].slot == NO_REGISTER)
-        return fragment_failure(VALUE_UNAVAILABLE);
-    return fragment_of((struct op){.code = OP_REGISTER, .slot = arch->registers[number].slot});
-}
-
-bool fragment_is_constant(const struct fragment *fragment)
-{
-    return fragment->count == 1 && fragment->ops[0].code == OP_CONSTANT;
-}
-
-enum value_status fragment_status(const struct fragment *fragment)
-{
-    if (!fragment->count || fragment->count > MAX_FRAGMENT)
-        return VALUE_UNAVAILABLE;
-    for (unsigned i = 0; i < fragment->count; i++)
-        if (fragment->ops[i].code == OP_FAIL)
-            return (enum value_status)fragment->ops[i].operand;
-    return VALUE_OK;
-}
-
 void location_set(struct typed_location *location, struct type *type, const struct fragment *code,
                   bool in_memory)
 {
@@ -121,7 +50,7 @@ struct fragment location_value(const struct typed_location *location)
         bit %= 8;
         for (width = 8; width < bit + bits;)
             width *= 2;
-        int64_t offset = last_op(&code, OP_OFFSET) ? code.ops[--code.count].operand : 0;
+        int64_t offset = fragment_take_offset(&code);
         fragment_add(&code, (struct op){OP_LOAD, location->user ? OP_USER : 0,
                                         (uint16_t)(width / 8), 0, offset});
     }

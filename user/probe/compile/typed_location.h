@@ -1,18 +1,12 @@
-/* Where a value is, as fragments of programs for the stack machine in abi.h. */
+/* A value's type, and the code that finds the value when a probe fires. */
 #pragma once
 
-#include "abi.h"
+#include "probe/compile/fragment.h"
 #include "probe/compile/types.h"
 
-#define MAX_FRAGMENT 40
 #define MAX_PIECES 6
 
-/* Operations that leave one more entry on the machine's stack. */
-struct fragment {
-    unsigned count; /* above MAX_FRAGMENT once it has overflowed */
-    struct op ops[MAX_FRAGMENT];
-};
-
+/* A part of a value, as with DW_OP_piece. */
 struct piece {
     uint64_t size;  /* 0 for all that is left */
     bool in_memory; /* the code gives its address, not its value */
@@ -33,28 +27,13 @@ struct typed_location {
     bool is_hex;
 };
 
-void fragment_add(struct fragment *fragment, struct op op);
-void fragment_append(struct fragment *fragment, const struct fragment *more);
-/* Adds a constant to the top, folding it into the last operation where it can. */
-void fragment_offset(struct fragment *fragment, int64_t offset);
-struct fragment fragment_of(struct op op);
-struct fragment fragment_constant(uint64_t number);
-struct fragment fragment_failure(enum value_status status);
-/* A failure if the kernel does not save that register. */
-struct fragment fragment_register(const struct arch *arch, uint64_t number);
-bool fragment_is_constant(const struct fragment *fragment);
-/* VALUE_OK unless it is bound to fail. */
-enum value_status fragment_status(const struct fragment *fragment);
-
+/* Makes the location one piece, which `code` gives the address or the value of. */
 void location_set(struct typed_location *location, struct type *type, const struct fragment *code,
                   bool in_memory);
 /* The number that a scalar holds, extended to 64 bits as its type says. */
 struct fragment location_value(const struct typed_location *location);
 /* False if it is not in memory. */
 bool location_address(const struct typed_location *location, struct fragment *address);
-/* Each makes the location a part of what it was. */
+/* These move the location to a member of its structure, and to what it points to. */
 void location_enter_member(struct typed_location *location, const struct member *member);
 void location_dereference(struct typed_location *location);
-
-/* Appends a fragment as an expression, such as "*(%di+8)". */
-void fragment_describe(const struct fragment *fragment, struct text *out);

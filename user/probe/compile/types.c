@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 
-#include "base/map.h"
-#include "probe/locate/dies.h"
+#include "probe/locate/die.h"
+#include "probe/locate/die_search.h"
 
 #define MAX_CHAIN 32
 #define MAX_MEMBER_VISITS 4096
@@ -37,7 +37,7 @@ void types_free(struct types *types)
     free(types);
 }
 
-/* The one type that the three numbers stand for. It is blank if its `pool` is not set. */
+/* Finds or allocates the pool's type for a key of three parts. A new one has no `pool` yet. */
 static struct type *intern(struct types *types, uint64_t family, const void *source,
                            uint64_t number)
 {
@@ -339,7 +339,7 @@ static struct map_entry *function_entry(struct types *types, const struct btf *b
 
 struct type *type_of_btf_function(struct types *types, const struct btf *btf, const char *name)
 {
-    /* A few names are found sooner without an index. */
+    /* The first few searches scan the BTF, which is quicker than building an index. */
     uint64_t searches = function_entry(types, btf, "")->number++, id = 0;
     const struct btf *base = btf__base_btf(btf);
     for (uint32_t i = base ? btf__type_cnt(base) : 1; searches <= 4 && i < btf__type_cnt(btf);
@@ -351,7 +351,8 @@ struct type *type_of_btf_function(struct types *types, const struct btf *btf, co
         else if (known && !strcmp(known, name))
             id = raw->type;
     }
-    id = id ?: function_entry(types, btf, name)->number;
+    if (!id)
+        id = function_entry(types, btf, name)->number;
     return id ? type_of_btf(types, btf, (uint32_t)id) : NULL;
 }
 
@@ -390,13 +391,16 @@ static void expand_btf(struct type *type)
     }
 }
 
-/* ---- Either ---- */
+/* ---- Types from either source ---- */
 
 static struct type *expand(struct type *type)
 {
     if (!type->expanded && type->kind >= TYPE_ENUM) {
         type->expanded = true;
-        (type->btf ? expand_btf : expand_dwarf)(type);
+        if (type->btf)
+            expand_btf(type);
+        else
+            expand_dwarf(type);
     }
     return type;
 }
@@ -476,9 +480,4 @@ void type_format(struct type *type, const char *name, struct text *out)
     }
     format_base(type, out);
     text_printf(out, "%s%s", *declarator ? " " : "", declarator);
-}
-
-struct types *binary_types(struct binary *binary)
-{
-    return binary->types ?: (binary->types = types_new(binary));
 }

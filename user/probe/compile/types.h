@@ -43,7 +43,7 @@ struct enumerators {
 struct type {
     enum type_kind kind;
     const char *name;         /* of the type itself; may be NULL */
-    const char *typedef_name; /* of the outermost typedef, or NULL */
+    const char *typedef_name; /* the outermost one, or NULL */
     uint64_t size, count;
     bool is_signed, is_char, is_union, is_const;
     bool to_user; /* a pointer of the kernel's that is known to lead to user memory */
@@ -64,8 +64,6 @@ struct types;
 /* The binary is where a structure that is only declared is looked for. It may be NULL. */
 RETURNS_NONNULL struct types *types_new(struct binary *binary);
 void types_free(struct types *types);
-/* The pool for the types of a binary's DWARF. */
-RETURNS_NONNULL struct types *binary_types(struct binary *binary);
 DEFINE_GUARD(types, struct types *, types_free)
 
 /* The type of a variable or a member, or what a function returns. */
@@ -88,7 +86,7 @@ RETURNS_NONNULL const struct members *type_members(struct type *type);
 RETURNS_NONNULL const struct enumerators *type_enumerators(struct type *type);
 /* Looks in base classes and anonymous members too. */
 bool type_find_member(struct type *type, const char *name, struct member *member);
-/* As in a declaration of `name`, which may be "". */
+/* Appends a C declaration of `name` with this type. The name may be "". */
 void type_format(struct type *type, const char *name, struct text *out);
 
 static inline bool type_is_scalar(const struct type *type)

@@ -1,8 +1,11 @@
-/* Gives each value its slots, and the code that fills them. */
-#include <sys/param.h>
+#include "probe/compile/values.h"
 
 #include "base/glob.h"
-#include "probe/compile/compiler.h"
+#include "probe/compile/describe.h"
+#include "probe/compile/evaluate.h"
+#include "probe/compile/lookup.h"
+#include "probe/compile/strings.h"
+#include "probe/compile/variables.h"
 
 #define MAX_SHOWN_PARTS 16
 #define MAX_SHOWN_DEPTH 3
@@ -52,69 +55,6 @@ static uint32_t store_number(struct compiler *compiler, const struct typed_locat
 }
 
 /* ---- Strings ---- */
-
-static bool follow_path(struct typed_location *location, const char *path)
-{
-    SCOPED(heap) char *copy = xstrdup(path);
-    struct member member;
-    for (char *rest = copy, *name; (name = strtok_r(rest, ".", &rest));) {
-        if (!type_find_member(location->type, name, &member))
-            return false;
-        location_enter_member(location, &member);
-    }
-    return type_is_scalar(location->type);
-}
-
-static bool find_counted_string(const struct typed_location *location, struct string_source *source)
-{
-    static const struct {
-        const char *types, *data, *length;
-    } kinds[] = {
-        {"string", "str", "len"},
-        {"&str", "data_ptr", "length"},
-        {"basic_string<char,*", "_M_dataplus._M_p", "_M_string_length"},
-        {"basic_string_view<char,*", "_M_str", "_M_len"},
-    };
-    struct typed_location whole = *location;
-    if (whole.type->kind == TYPE_POINTER)
-        location_dereference(&whole);
-    for (size_t i = 0; whole.type->name && i < ARRAY_SIZE(kinds); i++) {
-        if (!glob_matches(kinds[i].types, whole.type->name))
-            continue;
-        struct typed_location data = whole, length = whole;
-        if (!follow_path(&data, kinds[i].data) || !follow_path(&length, kinds[i].length))
-            continue;
-        source->format = FIELD_COUNTED_STRING;
-        source->address = location_value(&data);
-        source->length = location_value(&length);
-        return true;
-    }
-    return false;
-}
-
-bool string_source_of(const struct typed_location *location, enum cast_kind cast,
-                      struct string_source *source)
-{
-    struct type *type = location->type;
-    bool asked = cast == CAST_STRING || cast == CAST_USER_STRING;
-    *source =
-        (struct string_source){.format = FIELD_STRING,
-                               .room = MAX_STRING,
-                               .user = location->user || type->to_user || cast == CAST_USER_STRING};
-    if (find_counted_string(location, source))
-        return true;
-    if (type->kind == TYPE_ARRAY && (asked || type_target(type)->is_char)) {
-        source->format = FIELD_ARRAY_STRING;
-        /* An array of one at the end of a structure goes on beyond it. */
-        source->room = type->size > 1 ? (uint32_t)MIN(type->size + 1, MAX_STRING) : MAX_STRING;
-        location_address(location, &source->address);
-        return true;
-    }
-    source->address = location_value(location);
-    if (type->kind == TYPE_POINTER)
-        return asked || type_target(type)->is_char;
-    return asked && type->kind == TYPE_INTEGER && type->size == 8;
-}
 
 static void add_string(struct compiler *compiler, const char *key,
                        const struct typed_location *location, const struct string_source *source)
@@ -184,7 +124,7 @@ static enum field_format format_of(const struct compiler *compiler,
         (type->kind == TYPE_POINTER && type_target(type)->kind == TYPE_FUNCTION))
         return FIELD_SYMBOL;
     if (location->is_duration)
-        return compiler->scope->state->options.counting ? FIELD_BUCKET : FIELD_DURATION;
+        return compiler->scope->environment->counting ? FIELD_BUCKET : FIELD_DURATION;
     bool is_errno = cast == CAST_ERRNO || location->is_errno;
     switch (type->kind) {
     case TYPE_POINTER:
@@ -284,7 +224,7 @@ static void add_aggregate(struct compiler *compiler, const char *key,
         (uint32_t)(compiler->layout->fields.count - index - 1);
 }
 
-/* As its type suggests. */
+/* Adds a value in the format that its type suggests. */
 static void add_value(struct compiler *compiler, const char *key,
                       const struct typed_location *location, unsigned depth)
 {
@@ -321,7 +261,10 @@ static struct error *add_all(struct compiler *compiler, const struct expression 
 {
     struct scope *scope = compiler->scope;
     bool with_locals = !strcmp(name->text, "$vars");
-    (with_locals ? scope_load_locals : scope_load_parameters)(scope);
+    if (with_locals)
+        scope_load_locals(scope);
+    else
+        scope_load_parameters(scope);
     if (!scope->variables.count && !scope->result && scope->point && !scope->point->has_function)
         return probe_mark(
             compiler->probe, name->at,

@@ -1,9 +1,6 @@
 #include "probe/locate/binary.h"
 
-#include <dwarf.h>
-
 #include "base/file.h"
-#include "probe/compile/types.h"
 #include "symbol/go.h"
 
 static void find_kernel_text(struct binary *binary)
@@ -31,8 +28,10 @@ struct binary *binary_open(struct object *object, struct kernel *kernel, bool ow
     if (object_is_kernel(object)) {
         binary->kernel = kernel;
     } else {
-        const struct elf_file *file = symbolizer_program(binary->symbolizer);
+        struct elf_file *file = symbolizer_program(binary->symbolizer);
         binary->arch = file ? file->arch : NULL;
+        if (binary->arch)
+            binary->eh_frame = cfi_open_eh_frame(file);
     }
     if (object->kind == OBJECT_MODULE) {
         binary->module = xstrndup(object->path + 1, strcspn(object->path + 1, "]"));
@@ -48,10 +47,10 @@ void binary_close(struct binary *binary)
 {
     if (!binary)
         return;
-    types_free(binary->types);
+
     map_clear(&binary->definitions, free);
-    if (binary->eh_frame)
-        dwarf_cfi_end(binary->eh_frame);
+    cfi_close(binary->eh_frame);
+    cfi_close(binary->debug_frame);
     if (binary->owns_symbolizer)
         symbolizer_close(binary->symbolizer);
     object_release(binary->object);
@@ -90,51 +89,17 @@ struct span binary_bytes(const struct binary *binary, uint64_t address)
     return file && !binary->module ? elf_bytes_at(file, address) : (struct span){0};
 }
 
-/* Searches the table in .eh_frame_hdr, in the one encoding that linkers use. */
-static bool unwind_extent(const struct binary *binary, uint64_t address, struct extent *extent)
-{
-    static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                    DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    const struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
-    GElf_Phdr header;
-    if (!file || !elf_program_header(file, PT_GNU_EH_FRAME, &header))
-        return false;
-    struct cursor table = elf_cursor(file, elf_bytes_at(file, header.p_vaddr));
-    struct span head = cursor_bytes(&table, 8);
-    if (table.failed || memcmp(head.data, usual, sizeof(usual)) != 0)
-        return false;
-    uint64_t entry = 0;
-    for (uint64_t low = 0, high = cursor_u32(&table); low < high;) {
-        uint64_t middle = low + (high - low) / 2;
-        cursor_seek(&table, 12 + middle * 8);
-        uint64_t start = header.p_vaddr + (uint64_t)cursor_int(&table, 4);
-        if (start > address) {
-            high = middle;
-            continue;
-        }
-        low = middle + 1;
-        extent->start = start;
-        entry = header.p_vaddr + (uint64_t)cursor_int(&table, 4);
-    }
-    if (!entry || table.failed)
-        return false;
-    struct cursor record = elf_cursor(file, elf_bytes_at(file, entry + 8));
-    uint64_t start = entry + 8 + (uint64_t)cursor_int(&record, 4);
-    extent->end = start + cursor_u32(&record);
-    return !record.failed && start == extent->start && address < extent->end;
-}
-
-bool binary_extent(const struct binary *binary, uint64_t address, struct extent *extent)
+bool binary_extent(const struct binary *binary, uint64_t address, struct range *extent)
 {
     const struct symbol *symbol = symbols_at(symbolizer_symbols(binary->symbolizer), address);
     const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
     struct go_function function;
     if (symbol && symbol->size && symbol->kind != SYMBOL_DATA)
-        *extent = (struct extent){symbol->address, symbol->address + symbol->size};
+        *extent = (struct range){symbol->address, symbol->address + symbol->size};
     else if (table && go_function_at(table, address, &function))
-        *extent = (struct extent){function.start, function.end};
+        *extent = (struct range){function.start, function.end};
     else
-        return unwind_extent(binary, address, extent);
+        return cfi_fde_range(binary->eh_frame, address, extent);
     return true;
 }
 
@@ -171,27 +136,28 @@ bool binary_runtime_address(const struct binary *binary, uint64_t address, uint6
     return false;
 }
 
-Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address)
+static struct cfi *debug_frame_of(struct binary *binary)
 {
-    const struct elf_file *file = binary->kernel ? NULL : symbolizer_program(binary->symbolizer);
-    if (file && !binary->eh_frame)
-        binary->eh_frame = dwarf_getcfi_elf(file->handle);
-    Dwarf_Frame *frame = NULL;
-    if (binary->eh_frame && !dwarf_cfi_addrframe(binary->eh_frame, address, &frame))
-        return frame;
-    struct units *units = symbolizer_units(binary->symbolizer);
-    Dwarf_CFI *rules = units ? dwarf_getcfi(units_dwarf(units)) : NULL;
-    return rules && !dwarf_cfi_addrframe(rules, address, &frame) ? frame : NULL;
+    /* Opening the units also relocates the debug sections of a module. */
+    if (!binary->tried_debug_frame && symbolizer_units(binary->symbolizer)) {
+        struct elf_file *file = symbolizer_debug_file(binary->symbolizer);
+        if (file->arch)
+            binary->debug_frame = cfi_open_debug_frame(file);
+    }
+    binary->tried_debug_frame = true;
+    return binary->debug_frame;
 }
 
 bool binary_cfa(struct binary *binary, uint64_t address, unsigned *base, int64_t *offset)
 {
-    SCOPED(heap) Dwarf_Frame *frame = binary_frame(binary, address);
-    Dwarf_Op *ops;
-    size_t count;
-    if (!frame || dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
+    struct row row;
+    if (!cfi_row_at(binary->eh_frame, address, &row) &&
+        !cfi_row_at(debug_frame_of(binary), address, &row))
         return false;
-    *base = (unsigned)ops->number;
-    *offset = (int64_t)ops->number2;
+    if ((row.kind != ROW_RULES && row.kind != ROW_OUTERMOST) || row.expression.data ||
+        row.base == NO_REGISTER)
+        return false;
+    *base = row.base;
+    *offset = row.offset;
     return true;
 }

@@ -1,4 +1,5 @@
-/* An object while probes are resolved in it. Addresses here are the file's own. */
+/* A program, a library, the kernel or one section of a module, while probes are resolved in it.
+ * Addresses are the file's own, at link time. A binary is for one thread. */
 #pragma once
 
 #include "base/map.h"
@@ -6,26 +7,24 @@
 #include "symbol/symbolizer.h"
 #include "symbol/symbols.h"
 #include "symbol/units.h"
+#include "unwind/cfi.h"
 
 struct binary {
     struct object *object;
     struct symbolizer *symbolizer;
     bool owns_symbolizer;
-    const struct arch *arch;
+    const struct arch *arch;       /* NULL if the file is unreadable or for an unknown machine */
     const char *name;              /* for messages */
     struct kernel *kernel;         /* NULL for a user's file */
-    char *module;                  /* NULL unless it is a section of one */
+    char *module;                  /* the module's name, or NULL */
     uint64_t text_start, text_end; /* of the kernel itself, without what is freed after boot */
-    struct types *types;
-    struct map definitions; /* what dies_find_definition has found, or failed to */
-    Dwarf_CFI *eh_frame;
+    struct map definitions;        /* the results of dies_find_definition, misses included */
+    struct cfi *eh_frame, *debug_frame; /* each may be NULL */
+    bool tried_debug_frame;
 };
 
-struct extent {
-    uint64_t start, end;
-};
-
-/* With `own_symbolizer`, it leaves alone the symbolizer that is kept with the object. */
+/* Holds the object. Any thread but the main one must pass `own_symbolizer`, since the symbolizer
+ * that is kept with the object is the main thread's. */
 RETURNS_NONNULL struct binary *binary_open(struct object *object, struct kernel *kernel,
                                            bool own_symbolizer);
 void binary_close(struct binary *binary);
@@ -36,7 +35,7 @@ bool binary_has_code(const struct binary *binary, uint64_t address);
 /* The bytes from an address on; empty if no file has them. */
 struct span binary_bytes(const struct binary *binary, uint64_t address);
 /* The function around an address, by its symbol, Go's table or its unwind information. */
-bool binary_extent(const struct binary *binary, uint64_t address, struct extent *extent);
+bool binary_extent(const struct binary *binary, uint64_t address, struct range *extent);
 /* The first symbol of that name and kind, or NULL. */
 const struct symbol *binary_symbol(const struct binary *binary, const char *name,
                                    enum symbol_kind kind);
@@ -44,5 +43,3 @@ const struct symbol *binary_symbol(const struct binary *binary, const char *name
 bool binary_runtime_address(const struct binary *binary, uint64_t address, uint64_t *runtime);
 /* The CFA at an address, if it is a register plus an offset. */
 bool binary_cfa(struct binary *binary, uint64_t address, unsigned *base, int64_t *offset);
-/* The unwind rules at an address, or NULL. The caller frees them. */
-Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address);

@@ -1,20 +1,17 @@
-/* What the machine code of a function shows: where its instructions start and where they lead. */
+/* Decodes a binary's functions, and chooses instructions that can take a breakpoint. */
 #pragma once
 
+#include "arch/decoded_function.h"
 #include "probe/locate/binary.h"
 
-struct step {
-    uint64_t address;
-    struct instruction instruction;
-};
-
-struct steps {
-    VEC_FIELDS(struct step);
-};
-
+/* False if there is no instruction at the address. */
 bool code_decode(const struct binary *binary, uint64_t address, struct instruction *instruction);
 /* Decodes from the start of the extent, and returns whether it reached the end. */
-bool code_sweep(const struct binary *binary, struct extent extent, struct steps *steps);
+bool code_sweep(const struct binary *binary, struct range extent, struct decoded_function *code);
+/* The same for the function around an address, whose extent it gives. False also if there is none.
+ */
+bool code_sweep_function(const struct binary *binary, uint64_t address, struct range *extent,
+                         struct decoded_function *code);
 /* Fails unless an instruction provably starts at the address. */
 MUST_CHECK struct error *code_check_boundary(const struct binary *binary, uint64_t address);
 /* The first instruction that takes a breakpoint and runs exactly when the one at `address` does,
@@ -25,8 +22,3 @@ uint64_t code_first_probeable(const struct binary *binary, uint64_t address);
 uint64_t code_after_stack_check(const struct binary *binary, uint64_t start);
 /* Whether the function at `from` has a direct call or jump to `to`. */
 bool code_refers_to(const struct binary *binary, uint64_t from, uint64_t to);
-/* Whether some instruction jumps to the address. */
-bool steps_jump_to(const struct steps *steps, uint64_t address);
-/* Whether control that arrives at `later` has, as a rule, just been at one of `earlier`. True if
- * the code does not tell. */
-bool steps_follow(const struct steps *steps, const struct numbers *earlier, uint64_t later);

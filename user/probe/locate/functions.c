@@ -1,68 +1,21 @@
-#include "probe/locate/point.h"
+#include "probe/locate/functions.h"
 
 #include <dwarf.h>
 
 #include "base/file.h"
-#include "base/glob.h"
-#include "base/map.h"
 #include "base/notice.h"
-#include "base/suggest.h"
+#include "base/text.h"
 #include "object/elf_tables.h"
 #include "probe/locate/code.h"
-#include "probe/locate/dies.h"
-#include "symbol/demangle.h"
+#include "probe/locate/die.h"
+#include "probe/locate/die_search.h"
+#include "probe/locate/ifunc.h"
+#include "probe/locate/names.h"
 #include "symbol/go.h"
-
-void points_guard(struct points *points)
-{
-    VEC_EACH(point, points)
-        free(point->name);
-    VEC_FREE(points);
-}
-
-/* With hidden addresses, every kernel function is at 0 and only its symbol tells it apart. */
-static struct point *push(struct points *points, struct binary *binary, uint64_t address,
-                          const char *name)
-{
-    VEC_PUSH(points,
-             (struct point){.binary = binary,
-                            .address = address,
-                            .symbol = symbols_at(symbolizer_symbols(binary->symbolizer), address),
-                            .name = xstrdup_or_null(name)});
-    return VEC_LAST(points);
-}
-
-struct point *points_add(struct points *points, struct binary *binary, uint64_t address,
-                         const char *name)
-{
-    for (size_t i = points->count; i-- && points->items[i].binary == binary;)
-        if (points->items[i].address == address)
-            return NULL;
-    return push(points, binary, address, name);
-}
-
-bool point_find_function(struct point *point)
-{
-    struct units *units = point->has_function ? NULL : symbolizer_units(point->binary->symbolizer);
-    struct unit *unit = units ? units_at(units, point->address) : NULL;
-    Dwarf_Die functions[MAX_INLINE_DEPTH];
-    size_t count = unit ? unit_functions_at(unit, point->address, functions) : 0;
-    if (count) {
-        point->function = functions[point->entry || point->name ? 0 : count - 1];
-        point->has_function = true;
-    }
-    return point->has_function;
-}
 
 static bool has_suffix(const struct symbol *symbol, const char *kind)
 {
     return symbol && strstr(symbol_suffix(symbol->name), kind);
-}
-
-bool point_is_clone(const struct point *point)
-{
-    return point->symbol && glob_matches_any("*.isra* *.constprop* *.part* *.cold* *.spec* *.arg*",
-                                             symbol_suffix(point->symbol->name));
 }
 
 /* The search for one function in one binary. */
@@ -87,14 +40,15 @@ static struct point *add_entry(struct search *search, uint64_t address, const ch
     struct binary *binary = search->binary;
     const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
     struct go_function function;
+    /* With hidden addresses, every kernel function is at 0 and only its symbol tells it apart. */
     bool hidden = binary->kernel && kernel_hides_addresses(binary->kernel) &&
                   !symbolizer_debug_file(binary->symbolizer);
     if (!hidden &&
         (!binary_has_code(binary, address) || !map_add(&search->addresses, KEY(address))))
         return NULL;
     bool go = table && go_function_at(table, address, &function) && function.start == address;
-    struct point *point =
-        push(&search->found, binary, go ? code_after_stack_check(binary, address) : address, name);
+    struct point *point = points_push(&search->found, binary,
+                                      go ? code_after_stack_check(binary, address) : address, name);
     point->entry = true;
     point->go = go;
     point->optional = search->matcher.glob;
@@ -163,8 +117,8 @@ static void find_symbols(struct search *search)
             add_entry(search, function.start, function.name);
 }
 
-/* gcc describes the rest of a function that it split, where it put that back, as a call from the
- * function's own name. */
+/* When gcc splits a function and then inlines the tail back into the head, it describes the tail as
+ * a call made at the function's own declaration. That is no new call. */
 static bool is_rejoined_part(Dwarf_Die *die)
 {
     uint64_t line = die_number(die, DW_AT_call_line, 0);
@@ -173,7 +127,8 @@ static bool is_rejoined_part(Dwarf_Die *die)
            die_number(die, DW_AT_call_file, 0) == die_number(die, DW_AT_decl_file, 0);
 }
 
-/* Where no entry is stated, a copy may begin with code of no line that was hoisted out of a loop.
+/* An inlined copy with no DW_AT_entry_pc may begin with code that was hoisted out of a loop and has
+ * line 0. Returns the first address after that.
  */
 static uint64_t skip_hoisted(struct binary *binary, Dwarf_Die *die, uint64_t address)
 {
@@ -215,7 +170,7 @@ static void add_die(struct search *search, Dwarf_Die *die)
     if (is_rejoined_part(die) || (dwarf_hasattr_integrate(die, DW_AT_artificial) && !mangled) ||
         !map_add(&search->addresses, KEY(address)))
         return;
-    struct point *point = push(&search->found, binary, address, name);
+    struct point *point = points_push(&search->found, binary, address, name);
     point->function = *die;
     point->has_function = point->inlined = true;
 }
@@ -263,7 +218,7 @@ static bool is_reached_through_another(struct search *search, struct point *poin
     return false;
 }
 
-void points_of_function(struct binary *binary, const struct probe *probe, struct points *points)
+void functions_find_entries(struct binary *binary, const struct probe *probe, struct points *points)
 {
     SCOPED(search) struct search search = {binary, probe, .matcher = matcher_of(probe->function)};
     find_symbols(&search);
@@ -281,142 +236,4 @@ void points_of_function(struct binary *binary, const struct probe *probe, struct
         VEC_PUSH(points, *point);
         VEC_LAST(points)->name = xstrdup(point->name);
     }
-}
-
-static struct error *check_address(struct binary *binary, uint64_t address)
-{
-    if (!binary_has_code(binary, address))
-        return error_new("0x%jx is not in the code of %s", (uintmax_t)address, binary->name);
-    /* The kernel checks its own instructions. */
-    return binary->kernel && !binary_bytes(binary, address).size
-               ? NULL
-               : code_check_boundary(binary, address);
-}
-
-static struct error *find_offsets(struct binary *binary, const struct probe *probe,
-                                  struct points *points)
-{
-    SCOPED(points) struct points entries = {0};
-    points_of_function(binary, probe, &entries);
-    size_t originals = 0;
-    VEC_EACH(entry, &entries)
-        originals += !point_is_clone(entry);
-    VEC_EACH(entry, &entries) {
-        if (originals && point_is_clone(entry))
-            continue;
-        struct extent extent = {entry->address, UINT64_MAX};
-        if (entry->address)
-            binary_extent(binary, entry->address, &extent);
-        if (probe->offset >= extent.end - extent.start)
-            return error_new("%s has only 0x%jx bytes", entry->name,
-                             (uintmax_t)(extent.end - extent.start));
-        uint64_t address = extent.start + probe->offset;
-        if (probe->offset && entry->address)
-            TRY(check_address(binary, address));
-        struct point *point = push(points, binary, address, entry->name);
-        point->symbol = entry->symbol;
-        point->entry = !probe->offset;
-        point->go = entry->go;
-        point->optional = entry->optional;
-    }
-    return NULL;
-}
-
-static struct error *find_address(struct binary *binary, uint64_t address, struct points *points)
-{
-    if (binary->module)
-        return NULL;
-    if (binary->kernel)
-        address = symbolizer_file_address(binary->symbolizer, address - binary->object->slide);
-    TRY(check_address(binary, address));
-    struct extent extent;
-    push(points, binary, address, NULL)->entry =
-        binary_extent(binary, address, &extent) && extent.start == address;
-    return NULL;
-}
-
-struct error *points_find(struct binary *binary, const struct probe *probe, struct points *points)
-{
-    if (probe->has_line || probe->source_pattern)
-        return lines_find_points(binary, probe, points);
-    if (!probe->function)
-        return find_address(binary, probe->offset, points);
-    if (probe->has_offset)
-        return find_offsets(binary, probe, points);
-    points_of_function(binary, probe, points);
-    return NULL;
-}
-
-static void offer_functions(struct binary *binary, struct suggestions *near)
-{
-    VEC_EACH(symbol, symbolizer_symbols(binary->symbolizer)) {
-        if ((symbol->kind != SYMBOL_FUNCTION && symbol->kind != SYMBOL_IFUNC) ||
-            starts_with(symbol->name, "__pfx_"))
-            continue;
-        SCOPED(heap)
-        char *stem = xstrndup(symbol->name, (size_t)(symbol_suffix(symbol->name) - symbol->name));
-        SCOPED(heap) char *name = demangle(stem, false);
-        suggestions_offer(near, name ?: stem);
-    }
-    const struct go_table *table = binary->kernel ? NULL : symbolizer_go_table(binary->symbolizer);
-    struct go_function function;
-    for (size_t i = 0; table && i < go_function_count(table); i++)
-        if (go_function_get(table, i, &function))
-            suggestions_offer(near, function.name);
-}
-
-static struct error *explain_other_file(const struct probe *probe, struct points *elsewhere)
-{
-    SCOPED(strings) struct strings files = {0};
-    VEC_EACH(point, elsewhere) {
-        const char *file =
-            point_find_function(point) ? die_file(point->binary, &point->function) : NULL;
-        if (file || (point->symbol && (file = point->symbol->file)))
-            VEC_PUSH(&files, xstrdup(file));
-    }
-    if (!files.count)
-        return error_context(symbolizer_explain_no_dwarf(elsewhere->items[0].binary->symbolizer),
-                             "cannot tell which file %s is from", probe->function);
-    strings_sort_unique(&files);
-    struct error *error = error_new("%s has no function %s", probe->file, probe->function);
-    for (size_t i = 0; i < files.count && i < MAX_SUGGESTIONS; i++)
-        error = error_hint(error, "there is one in %s", files.items[i]);
-    return error;
-}
-
-struct error *points_explain_none(struct binary *binary, const struct probe *probe)
-{
-    if (!probe->function)
-        return error_new("%s has no code from a file called %s", binary->name, probe->file ?: "");
-    struct probe anywhere = {.function = probe->function};
-    SCOPED(points) struct points elsewhere = {0};
-    if (probe->file || probe->version || probe->has_offset)
-        points_of_function(binary, &anywhere, &elsewhere);
-    if (elsewhere.count && probe->version)
-        return error_hint(
-            error_new("%s has no version %s of %s", binary->name, probe->version, probe->function),
-            "'readelf --dyn-syms' shows the versions");
-    if (elsewhere.count && probe->file)
-        return explain_other_file(probe, &elsewhere);
-    if (elsewhere.count)
-        return error_new("%s exists only inlined, so it has no offsets; name a line",
-                         probe->function);
-    if (binary_symbol(binary, probe->function, SYMBOL_IFUNC))
-        return error_hint(error_new("cannot tell which code %s runs for %s, an indirect function",
-                                    binary->name, probe->function),
-                          "probe an implementation by its name or address");
-    struct error *error =
-        error_new("%s has no function %s'%s'", binary->name,
-                  glob_has_wildcard(probe->function) ? "that matches " : "", probe->function);
-    if (binary_symbol(binary, probe->function, SYMBOL_DATA))
-        return error_hint(error, "that is a variable; a place that starts with watch: takes one");
-    SCOPED(suggestions) struct suggestions near = {.wanted = probe->function};
-    offer_functions(binary, &near);
-    error = suggestions_hint(&near, error);
-    if (!near.count && !symbolizer_units(binary->symbolizer))
-        error = error_hint(error,
-                           "an inlined or stripped function needs debug information; see "
-                           "'stacktap debuginfo %s'",
-                           binary->kernel ? "--kernel" : binary->object->path);
-    return error;
 }

@@ -1,11 +1,9 @@
-/* The symbol of an indirect function is a resolver, which the loader calls once to pick the code
- * that suits the processor. A target's code is never run here. */
+#include "probe/locate/ifunc.h"
+
 #include <link.h>
 
 #include "base/file_identity.h"
-#include "base/text.h"
 #include "probe/locate/code.h"
-#include "probe/locate/point.h"
 
 #define MAX_IMPLEMENTATIONS 64
 
@@ -27,7 +25,7 @@ static int visit_loaded(struct dl_phdr_info *loaded, size_t size, void *context)
 
 static bool starts_function(const struct binary *binary, uint64_t address)
 {
-    struct extent extent;
+    struct range extent;
     return binary_has_code(binary, address) && binary_extent(binary, address, &extent) &&
            extent.start == address;
 }
@@ -36,14 +34,14 @@ static bool starts_function(const struct binary *binary, uint64_t address)
 static void add_candidates(struct binary *binary, uint64_t resolver, bool follow,
                            struct numbers *addresses)
 {
-    struct extent extent;
-    SCOPED(vec) struct steps steps = {0};
-    if (!binary_extent(binary, resolver, &extent) || !code_sweep(binary, extent, &steps))
+    struct range extent;
+    SCOPED(vec) struct decoded_function code = {0};
+    if (!code_sweep_function(binary, resolver, &extent, &code))
         return;
-    VEC_EACH(step, &steps) {
-        struct span code = binary_bytes(binary, step->address);
-        uint64_t taken = binary->arch->address_taken(code, step->address);
-        uint64_t callee = step->instruction.target;
+    VEC_EACH(instruction, &code) {
+        struct span bytes = binary_bytes(binary, instruction->address);
+        uint64_t taken = binary->arch->address_taken(bytes, instruction->address);
+        uint64_t callee = instruction->target;
         if (taken && starts_function(binary, taken) && addresses->count < MAX_IMPLEMENTATIONS)
             VEC_PUSH(addresses, taken);
         if (follow && callee && (callee < extent.start || callee >= extent.end))

@@ -1,15 +1,18 @@
-/* Source lines. A line gets one point for each copy of its code that a call may pass. */
+#include "probe/locate/lines.h"
+
 #include <ctype.h>
 #include <dwarf.h>
 #include <limits.h>
 
+#include "arch/decoded_function.h"
 #include "base/file.h"
 #include "base/glob.h"
-#include "object/debug_search.h"
+#include "base/text.h"
 #include "probe/locate/code.h"
-#include "probe/locate/dies.h"
+#include "probe/locate/die.h"
+#include "probe/locate/functions.h"
+#include "probe/locate/source_file.h"
 
-#define MAX_SOURCE_SIZE ((size_t)32 << 20)
 #define NEAR_LINES 12
 #define NEAR_ROWS 8
 
@@ -19,15 +22,16 @@ struct statement {
     unsigned line;
     const char *file;
     Dwarf_Die function;  /* the copy that it belongs to; its `addr` is NULL if unknown */
-    unsigned owner_line; /* where that starts; 0 if it is only the code around the statement */
+    unsigned owner_line; /* where that is declared; 0 if it merely surrounds the address */
 };
 
 struct statements {
     VEC_FIELDS(struct statement);
 };
 
-/* Looks among the functions at an address for one that starts later before the statement, in the
- * same file, than its owner so far. `outermost` is that at the statement itself. */
+/* A statement's owner is the function, in the same file, that is declared closest above it. Looks
+ * for a better one among the inlined copies at `address`, if those lie in `outermost`, the physical
+ * function that holds the statement. */
 static void improve_owner(struct binary *binary, struct unit *unit, uint64_t address,
                           const Dwarf_Die *outermost, struct statement *statement)
 {
@@ -149,32 +153,7 @@ struct error *lines_range_of(struct binary *binary, const struct probe *probe,
     return NULL;
 }
 
-/* ---- Source text ---- */
-
-static bool read_under(int root, const char *folder, const char *file, struct text *contents)
-{
-    for (const char *tail = file; tail; tail = strchr(tail + 1, '/')) {
-        SCOPED(heap) char *path = xformat("%s/%s", folder, tail);
-        if (file_read(root, path, MAX_SOURCE_SIZE, contents))
-            return true;
-    }
-    return false;
-}
-
-void lines_read_source(const struct binary *binary, const char *file, struct strings *lines)
-{
-    SCOPED(text) struct text contents = {0};
-    bool found = file_read(binary->object->root, file, MAX_SOURCE_SIZE, &contents);
-    VEC_EACH(folder, &debug_options.directories)
-        found = found || read_under(OWN_ROOT, *folder, file, &contents);
-    if (!found && !read_under(OWN_ROOT, ".", file, &contents))
-        return;
-    for (const char *at = text_string(&contents); *at;) {
-        size_t length = strcspn(at, "\n");
-        VEC_PUSH(lines, xstrndup(at, length - (length && at[length - 1] == '\r')));
-        at += length + (at[length] == '\n');
-    }
-}
+/* ---- Patterns ---- */
 
 static char *without_blanks(const char *string)
 {
@@ -195,7 +174,7 @@ static struct error *keep_matching(struct binary *binary, const char *pattern,
     VEC_EACH(statement, statements) {
         if (!file || strcmp(file, statement->file) != 0) {
             strings_guard(&source);
-            lines_read_source(binary, file = statement->file, &source);
+            source_file_read(binary, file = statement->file, &source);
         }
         if (!source.count)
             return error_hint(error_new("a ;pattern needs the text of %s", file),
@@ -243,9 +222,9 @@ static void add_point(struct binary *binary, struct statement *statement, struct
 static void add_copies(struct binary *binary, struct statement *first, struct statement *end,
                        struct points *points)
 {
-    SCOPED(vec) struct steps steps = {0};
+    SCOPED(vec) struct decoded_function code = {0};
     SCOPED(vec) struct numbers kept = {0};
-    struct extent extent;
+    struct range extent;
     uint64_t entry;
     /* The cold part of a function comes first in the file. */
     struct statement *hot = first;
@@ -254,12 +233,12 @@ static void add_copies(struct binary *binary, struct statement *first, struct st
         while (hot < end && hot->address < extent.start)
             hot++;
         if (end - first > 1)
-            code_sweep(binary, extent, &steps);
+            code_sweep(binary, extent, &code);
     }
     for (struct statement *statement = hot < end ? hot : first; statement < end; statement++) {
         /* Without an owner it may well belong to another inlined copy. */
         bool unowned = statement->function.addr && !statement->owner_line;
-        if (kept.count && !unowned && steps_follow(&steps, &kept, statement->address))
+        if (kept.count && !unowned && decoded_follows(&code, &kept, statement->address))
             continue;
         VEC_PUSH(&kept, statement->address);
         add_point(binary, statement, points);
@@ -331,19 +310,20 @@ struct error *lines_find_points(struct binary *binary, const struct probe *probe
         return add_range(binary, probe, &range, points);
     }
     if (probe->has_line && !probe->line) {
-        points_of_function(binary, probe, points);
+        functions_find_entries(binary, probe, points);
         return NULL;
     }
     SCOPED(points) struct points copies = {0};
     SCOPED(error) struct error *failure = NULL;
     size_t before = points->count;
-    points_of_function(binary, probe, &copies);
+    functions_find_entries(binary, probe, &copies);
     VEC_EACH(copy, &copies) {
         if (lines_is_repeat(&copies, copy))
             continue;
         struct error *error = lines_range_of(binary, probe, copy, &range);
         range.copies = &copies;
-        error = error ?: add_range(binary, probe, &range, points);
+        if (!error)
+            error = add_range(binary, probe, &range, points);
         error_free(failure);
         failure = error;
     }
@@ -354,10 +334,9 @@ uint64_t lines_after_prologue(const struct point *point)
 {
     struct binary *binary = point->binary;
     struct unit *unit = units_at(symbolizer_units(binary->symbolizer), point->address);
-    SCOPED(vec) struct steps steps = {0};
-    struct extent extent;
-    if (!unit || !binary_extent(binary, point->address, &extent) ||
-        !code_sweep(binary, extent, &steps))
+    SCOPED(vec) struct decoded_function code = {0};
+    struct range extent;
+    if (!unit || !code_sweep_function(binary, point->address, &extent, &code))
         return 0;
     /* The prologue is the code of the function's first line, or else of its first row. */
     const struct line_table *table = unit_lines(unit);
@@ -374,10 +353,10 @@ uint64_t lines_after_prologue(const struct point *point)
             second_line = row->address;
     }
     uint64_t address = second_line ?: second_row;
-    VEC_EACH(step, &steps) {
-        if (step->address == address)
-            return steps_jump_to(&steps, address) || step->instruction.unprobeable ? 0 : address;
-        if (step->instruction.flow != FLOW_NEXT && step->instruction.flow != FLOW_CALL)
+    VEC_EACH(instruction, &code) {
+        if (instruction->address == address)
+            return decoded_jumps_to(&code, address) || instruction->unprobeable ? 0 : address;
+        if (instruction->flow != FLOW_NEXT && instruction->flow != FLOW_CALL)
             break;
     }
     return 0;

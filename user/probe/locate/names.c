@@ -1,8 +1,10 @@
+#include "probe/locate/names.h"
+
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "base/glob.h"
 #include "base/text.h"
-#include "probe/locate/point.h"
 #include "symbol/demangle.h"
 
 const char *symbol_suffix(const char *symbol)

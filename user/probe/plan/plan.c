@@ -1,10 +1,25 @@
 #include "probe/plan/plan.h"
 
-#include "base/file.h"
+#include "base/map.h"
 #include "base/notice.h"
+#include "base/thread.h"
 #include "object/loader.h"
-#include "probe/compile/program.h"
+#include "probe/locate/binary.h"
+#include "probe/locate/locator.h"
 #include "probe/plan/planner.h"
+#include "probe/syntax/parse.h"
+#include "probe/syntax/probe.h"
+
+/* What plan_extend and plan_wants need. Like the rest of a plan, it is constant once made. */
+struct plan_state {
+    VEC(struct probe *) probes;
+    struct map planned; /* the set of struct probe_in_object that plan_make found points for */
+    struct plan_options late_options;
+};
+
+struct probe_in_object {
+    uint64_t probe_index, object_serial;
+};
 
 static struct error *parse_for_tracing(const char *text, const char *default_object,
                                        struct probe **probe)
@@ -25,139 +40,77 @@ struct error *plan_check_syntax(const struct strings *probes, const char *defaul
     return NULL;
 }
 
-static void add_target(struct plan_state *state, const struct plan_target *target)
+static struct error *parse_probes(struct plan *plan, const struct strings *probes,
+                                  const char *default_object)
 {
-    struct target_files files = {.root = target->root,
-                                 .under_seccomp = target->under_seccomp,
-                                 .is_command = target->program};
-    VEC_EACH(object, &target->mapped)
-        if ((*object)->kind == OBJECT_FILE)
-            VEC_PUSH(&files.loaded, object_hold(*object));
-    if (target->program)
-        loader_closure(target->root, target->program, &files.loaded);
-    VEC_PUSH(&state->targets, files);
-}
-
-static void forget_targets(struct plan_state *state)
-{
-    VEC_EACH(target, &state->targets)
-        objects_guard(&target->loaded);
-    VEC_FREE(&state->targets);
-}
-
-struct error *planner_start(const struct plan_options *options, struct plan **out)
-{
-    SCOPED(plan) struct plan *plan = NEW(struct plan);
-    struct plan_state *state = plan->state = NEW(struct plan_state);
-    state->options = *options;
-    state->options.targets = NULL;
-    state->options.max_sites = options->max_sites ?: DEFAULT_MAX_SITES;
-    state->types = types_new(NULL);
-    for (size_t i = 0; i < options->target_count; i++)
-        add_target(state, &options->targets[i]);
-    if (!options->target_count && !options->open_ended)
-        add_target(state, &(struct plan_target){.root = OWN_ROOT});
-    if (options->net_filter)
-        TRY(net_compile_filter(plan, options->net_filter));
-    *out = TAKE(plan);
-    return NULL;
-}
-
-static bool mark_seen(struct plan_state *state, unsigned probe, const struct object *object)
-{
-    const uint64_t key[] = {probe, object->serial};
-    return map_add(&state->seen, KEY(key));
-}
-
-static struct error *add_timer(struct plan *plan, unsigned index)
-{
-    const struct probe *probe = plan->state->probes.items[index];
-    SCOPED(site) struct site *site = site_new(plan, index, SITE_PROFILE, NULL);
-    SCOPED(scope) struct scope scope = scope_of_kernel(plan->state);
-    site->frequency = probe->frequency;
-    site->entry.flags = SITE_TIMER;
-    scope.has_registers = true;
-    TRY(program_compile(probe, &scope, site, NULL));
-    sites_commit(plan, TAKE(site));
-    return NULL;
-}
-
-static struct error *add_probe(struct plan *plan, unsigned index)
-{
-    struct plan_state *state = plan->state;
-    const struct probe *probe = state->probes.items[index];
-    bool has_tuples = probe->kind == PLACE_KERNEL || probe->kind == PLACE_TRACEPOINT;
-    if (!has_tuples && (state->options.net_filter || state->options.by_netns))
-        return error_hint(error_usage("%s cannot apply to %s, which has no socket or packet",
-                                      state->options.net_filter ? "--net" : "--netns",
-                                      probe->place),
-                          "probe a kernel function such as tcp_sendmsg; it has the user stack too");
-    if (probe->kind == PLACE_PROFILE)
-        return add_timer(plan, index);
-    if (probe->kind == PLACE_TRACEPOINT)
-        return tracepoints_add_sites(plan, index);
-    plan->may_need_ops |=
-        probe->requests.count || probe->condition || probe->returns || probe->kind == PLACE_USDT;
-    plan->has_user_probes |= probe->kind != PLACE_KERNEL && probe->object;
-    SCOPED(points) struct points points = {0};
-    TRY(planner_find(state, probe, &points));
-    VEC_EACH(point, &points)
-        mark_seen(state, index, point->binary->object);
-    return sites_add_points(plan, index, &points);
-}
-
-struct error *plan_make(const struct strings *probes, const struct plan_options *options,
-                        struct plan **out)
-{
-    SCOPED(plan) struct plan *plan = NULL;
-    TRY(planner_start(options, &plan));
     SCOPED(map) struct map texts = {0};
     VEC_EACH(text, probes) {
         SCOPED(probe) struct probe *probe = NULL;
-        TRY(parse_for_tracing(*text, options->default_object, &probe));
+        TRY(parse_for_tracing(*text, default_object, &probe));
         if (!map_add(&texts, STRING_KEY(probe->text)))
             continue;
         VEC_PUSH(&plan->names, xstrdup(probe->name ?: probe->place));
         VEC_PUSH(&plan->state->probes, TAKE(probe));
     }
-    for (unsigned i = 0; i < plan->names.count; i++) {
-        TRY(add_probe(plan, i));
-        TRY(sites_check_count(plan, 0));
-    }
-    forget_targets(plan->state);
-    plan->state->extending = true;
-    *out = TAKE(plan);
     return NULL;
 }
 
-static void free_btf(void *btf)
+static struct error *add_probe(struct plan *plan, struct planner *planner)
 {
-    btf__free(btf);
+    const struct probe *probe = planner->probe;
+    TRY(kinds_check_filter(planner));
+    if (!locator_handles(probe))
+        return kinds_add_sites(planner, NULL);
+    plan->may_need_ops |=
+        probe->requests.count || probe->condition || probe->returns || probe->kind == PLACE_USDT;
+    plan->has_user_probes |= probe->kind != PLACE_KERNEL && probe->object;
+    SCOPED(points) struct points points = {0};
+    TRY(locator_find(&planner->locator, probe, &points));
+    VEC_EACH(point, &points) {
+        struct probe_in_object key = {planner->probe_index, point->binary->object->serial};
+        map_add(&plan->state->planned, KEY(key));
+    }
+    return kinds_add_sites(planner, &points);
+}
+
+struct error *plan_make(const struct strings *probes, const struct plan_options *options,
+                        struct plan **out)
+{
+    SCOPED(plan) struct plan *plan = NEW(struct plan);
+    SCOPED(planner) struct planner planner = {0};
+    plan->state = NEW(struct plan_state);
+    /* A late object is a user's file, and may be run by any program. */
+    plan->state->late_options = (struct plan_options){
+        .counting = options->counting, .open_ended = true, .max_sites = options->max_sites};
+    planner_start(&planner, options);
+    TRY(planner_set_filter(&planner, options->net_filter));
+    TRY(parse_probes(plan, probes, options->default_object));
+    for (unsigned i = 0; i < plan->names.count; i++) {
+        planner.probe = plan->state->probes.items[i];
+        planner.probe_index = i;
+        TRY(add_probe(plan, &planner));
+        TRY(planner_check_count(&planner, 0));
+    }
+    VEC_EACH(instruction, &planner.filter.code)
+        VEC_PUSH(&plan->filter, *instruction);
+    plan->sites = planner.sites;
+    planner.sites = (struct sites){0};
+    *out = TAKE(plan);
+    return NULL;
 }
 
 void plan_free(struct plan *plan)
 {
     if (!plan)
         return;
-    struct plan_state *state = plan->state;
-    VEC_EACH(site, &plan->sites)
-        site_release(*site);
-    VEC_EACH(probe, &state->probes)
+    VEC_EACH(probe, &plan->state->probes)
         probe_free(*probe);
-    VEC_EACH(binary, &state->binaries)
-        binary_close(*binary);
-    forget_targets(state);
-    types_free(state->types);
-    map_clear(&state->module_btf, free_btf);
-    map_guard(&state->seen);
-    map_guard(&state->taken);
-    objects_guard(&state->modules);
-    VEC_FREE(&state->binaries);
-    VEC_FREE(&state->probes);
-    VEC_FREE(&plan->sites);
+    VEC_FREE(&plan->state->probes);
+    map_guard(&plan->state->planned);
+    sites_release(&plan->sites);
     VEC_FREE(&plan->filter);
     strings_guard(&plan->names);
-    free(state);
+    free(plan->state);
     free(plan);
 }
 
@@ -175,33 +128,46 @@ bool plan_wants(const struct plan *plan, const char *path)
     return false;
 }
 
-static struct error *extend_probe(struct plan *plan, unsigned index, struct binary *binary)
+static struct error *add_late_probe(struct planner *planner, struct binary *binary)
 {
+    if (binary->arch != arch_host())
+        return error_new("it is not for %s", arch_host()->name);
     SCOPED(points) struct points points = {0};
-    TRY(planner_find_in(binary, plan->state->probes.items[index], &points));
+    TRY(locator_find_in(binary, planner->probe, &points));
     if (!points.count)
         return error_new("it has no such place");
-    return sites_add_points(plan, index, &points);
+    size_t before = planner->sites.count;
+    struct error *error = kinds_add_sites(planner, &points);
+    /* A probe that passes the limit gets no site, rather than an arbitrary part of them. */
+    if (planner->sites.count > planner->max_sites) {
+        while (planner->sites.count > before)
+            site_release(planner->sites.items[--planner->sites.count]);
+    }
+    return error;
 }
 
-void plan_extend(struct plan *plan, struct object *object, struct sites *late)
+void plan_extend(const struct plan *plan, struct object *object, struct sites *late)
 {
+    ASSERT_MAY_WAIT();
+    const struct plan_state *state = plan->state;
     SCOPED(binary) struct binary *binary = NULL;
-    struct plan extension = {.names = plan->names, .sites = *late, .state = plan->state};
-    for (unsigned i = 0; object->kind == OBJECT_FILE && i < plan->names.count; i++) {
-        const uint64_t key[] = {i, object->serial};
-        if (!names_path(plan->state->probes.items[i], object->path) ||
-            map_find(&plan->state->seen, KEY(key)))
+    SCOPED(planner) struct planner planner = {0};
+    if (object->kind != OBJECT_FILE)
+        return;
+    planner_start(&planner, &state->late_options);
+    for (unsigned i = 0; i < state->probes.count; i++) {
+        struct probe_in_object key = {i, object->serial};
+        planner.probe = state->probes.items[i];
+        planner.probe_index = i;
+        if (!names_path(planner.probe, object->path) || map_find(&state->planned, KEY(key)))
             continue;
-        binary = binary ?: binary_open(object, NULL, true);
-        SCOPED(error)
-        struct error *error = binary->arch == arch_host()
-                                  ? extend_probe(&extension, i, binary)
-                                  : error_new("it is not for %s", arch_host()->name);
+        if (!binary)
+            binary = binary_open(object, NULL, true);
+        SCOPED(error) struct error *error = add_late_probe(&planner, binary);
         if (error)
             notice_once(NOTICE_WARNING, "%s is not probed in %s: %s", plan->names.items[i],
                         object->path, error->message);
     }
-    map_guard(&plan->state->taken);
-    *late = extension.sites;
+    VEC_EACH(site, &planner.sites)
+        VEC_PUSH(late, site_hold(*site));
 }

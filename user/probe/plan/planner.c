@@ -1,15 +1,60 @@
-/* From points to sites. */
-#include <errno.h>
-
-#include "base/glob.h"
-#include "base/notice.h"
-#include "event/layout.h"
-#include "probe/compile/program.h"
-#include "probe/locate/code.h"
-#include "probe/locate/dies.h"
 #include "probe/plan/planner.h"
 
-#define MAX_SKIPPED_SHOWN 8
+#include "base/file.h"
+#include "base/glob.h"
+#include "event/layout.h"
+#include "object/loader.h"
+
+static void add_target(struct locator *locator, const struct plan_target *target)
+{
+    struct target_files files = {.root = target->root,
+                                 .under_seccomp = target->under_seccomp,
+                                 .is_command = target->program};
+    VEC_EACH(object, &target->mapped)
+        if ((*object)->kind == OBJECT_FILE)
+            VEC_PUSH(&files.loaded, object_hold(*object));
+    if (target->program)
+        loader_closure(target->root, target->program, &files.loaded);
+    VEC_PUSH(&locator->targets, files);
+}
+
+void planner_start(struct planner *planner, const struct plan_options *options)
+{
+    planner->locator = (struct locator){.kernel = options->kernel,
+                                        .open_ended = options->open_ended,
+                                        .canonical = options->canonical,
+                                        .context = options->context};
+    for (size_t i = 0; i < options->target_count; i++)
+        add_target(&planner->locator, &options->targets[i]);
+    if (!options->target_count && !options->open_ended)
+        add_target(&planner->locator, &(struct plan_target){.root = OWN_ROOT});
+    planner->knows_all_programs = !options->whole_host && !options->open_ended;
+    planner->max_sites = options->max_sites ?: DEFAULT_MAX_SITES;
+    planner->environment = (struct environment){.counting = options->counting,
+                                                .wants_tuples = options->wants_tuples,
+                                                .locator = &planner->locator};
+    if (options->by_netns)
+        planner->environment.filter_option = "--netns";
+}
+
+struct error *planner_set_filter(struct planner *planner, const char *text)
+{
+    if (!text)
+        return NULL;
+    TRY(net_filter_compile(text, &planner->filter));
+    planner->environment.filter_option = "--net";
+    planner->environment.filter_reads_packet = planner->filter.reads_packet;
+    return NULL;
+}
+
+void planner_guard(struct planner *planner)
+{
+    sites_release(&planner->sites);
+    map_guard(&planner->taken);
+    VEC_FREE(&planner->filter.code);
+    environment_guard(&planner->environment);
+    locator_guard(&planner->locator);
+}
 
 static char *label_of(const struct probe *probe, const struct point *point)
 {
@@ -18,7 +63,7 @@ static char *label_of(const struct probe *probe, const struct point *point)
     if (probe->kind == PLACE_USDT)
         return glob_has_wildcard(probe->place) ? xformat("usdt:%s:%s", probe->object, point->name)
                                                : xstrdup(probe->place);
-    const char *start = probe->text + (probe->function_at);
+    const char *start = probe->text + probe->function_at;
     if (!point->optional || !glob_has_wildcard(probe->function) ||
         !starts_with(start, probe->function))
         return xstrdup(probe->place);
@@ -30,10 +75,8 @@ static void set_address(struct site *site, const struct point *point)
 {
     struct binary *binary = point->binary;
     const struct symbol *symbol = point->symbol;
-    const char *owner = binary->kernel && !binary->module ? "kernel" : binary->name;
     uint64_t offset = symbol ? point->address - symbol->address : 0;
-    site->description = symbol ? xformat("%s:%s+0x%jx", owner, symbol->name, (uintmax_t)offset)
-                               : xformat("%s:0x%jx", owner, (uintmax_t)point->address);
+    site->description = point_describe(point);
     site->optional = point->optional;
     site->address = symbolizer_frame_address(binary->symbolizer, point->address);
     if (!binary->kernel) {
@@ -48,163 +91,63 @@ static void set_address(struct site *site, const struct point *point)
     site->module = xstrdup_or_null(binary->module);
     site->offset = offset;
     site->unique_name = point->unique;
-    site->entry.flags = SITE_IN_KERNEL;
 }
 
-struct site *site_new(const struct plan *plan, unsigned probe, enum site_kind kind,
-                      const struct point *point)
+struct site *planner_new_site(const struct planner *planner, enum site_kind kind,
+                              const struct point *point)
 {
     struct site *site = NEW(struct site);
     site->references = 1;
     site->kind = kind;
-    site->probe = probe;
-    site->label = label_of(plan->state->probes.items[probe], point);
+    site->probe = planner->probe_index;
+    site->label = label_of(planner->probe, point);
     if (point)
         set_address(site, point);
     else
-        site->description = xstrdup(plan->state->probes.items[probe]->place);
+        site->description = xstrdup(planner->probe->place);
     return site;
 }
 
-struct site *site_hold(struct site *site)
+void planner_set_program(struct site *site, const struct program *program,
+                         const struct scope *scope)
 {
-    site->references++;
-    return site;
+    VEC_EACH(op, &program->ops)
+        VEC_PUSH(&site->ops, *op);
+    site->entry = program->entry;
+    site->reads_user_memory = program->reads_user_memory;
+    if (site->kind == SITE_KPROBE && scope->point->entry) {
+        site->reads_arguments = program->reads_only_arguments;
+        site->plain_arguments = scope->plain_arguments;
+    }
+    site->layout = program->layout;
+    if (site->layout)
+        site->layout->references++;
 }
 
-void site_release(struct site *site)
+struct error *planner_compile(const struct planner *planner, struct scope *scope, struct site *site)
 {
-    if (!site || --site->references)
-        return;
-    object_release(site->object);
-    layout_free(site->layout);
-    VEC_FREE(&site->ops);
-    free(site->label);
-    free(site->description);
-    free(site->symbol);
-    free(site->module);
-    free(site);
+    SCOPED(program) struct program program = {0};
+    TRY(program_compile(planner->probe, scope, site->description, NULL, &program));
+    planner_set_program(site, &program, scope);
+    return NULL;
 }
 
-void sites_commit(struct plan *plan, struct site *site)
+void planner_add_site(struct planner *planner, struct site *site)
 {
     const uint64_t key[] = {site->probe, site->kind, site->object ? site->object->serial : 0,
                             site->address};
-    if (site->object && !map_add(&plan->state->taken, KEY(key)))
+    if (site->object && !map_add(&planner->taken, KEY(key)))
         site_release(site);
     else
-        VEC_PUSH(&plan->sites, site);
+        VEC_PUSH(&planner->sites, site);
 }
 
-struct error *sites_check_count(const struct plan *plan, size_t more)
+struct error *planner_check_count(const struct planner *planner, size_t more)
 {
-    unsigned most = plan->state->options.max_sites;
-    if (plan->sites.count + more <= most)
+    size_t count = planner->sites.count + more;
+    if (count <= planner->max_sites)
         return NULL;
     return error_hint(
-        error_new("the probes have %zu sites, and the limit is %u", plan->sites.count + more, most),
+        error_new("the probes have %zu sites, and the limit is %u", count, planner->max_sites),
         "narrow the pattern, or raise the limit with --max-probes");
-}
-
-static struct error *make_site(struct plan *plan, unsigned index, struct point *point,
-                               bool *wants_prologue, struct site **out)
-{
-    const struct probe *probe = plan->state->probes.items[index];
-    SCOPED(site)
-    struct site *site =
-        site_new(plan, index, point->binary->kernel ? SITE_KPROBE : SITE_UPROBE, point);
-    SCOPED(scope) struct scope scope = scope_of_point(plan->state, point);
-    TRY(program_compile(probe, &scope, site, NULL));
-    *wants_prologue = scope.wants_prologue;
-    site_release(*out);
-    *out = TAKE(site);
-    return NULL;
-}
-
-static struct error *add_point(struct plan *plan, unsigned index, struct point *point)
-{
-    const struct probe *probe = plan->state->probes.items[index];
-    if (probe->kind == PLACE_WATCH)
-        return watch_add_site(plan, index, point);
-    if (probe->returns)
-        return returns_add_sites(plan, index, point);
-    if (point->binary->kernel && !point->symbol)
-        return error_new("no kernel function holds 0x%jx", (uintmax_t)point->address);
-    if (!point->binary->kernel) {
-        if (!point->entry)
-            TRY(code_check_boundary(point->binary, point->address));
-        uint64_t address = code_first_probeable(point->binary, point->address);
-        if (!address || (address != point->address && probe->has_offset))
-            return error_new("the kernel cannot probe the instruction at 0x%jx in %s safely",
-                             (uintmax_t)point->address, point->binary->name);
-        point->entry &= address == point->address;
-        point->address = address;
-    }
-    SCOPED(site) struct site *site = NULL;
-    bool wants_prologue = false;
-    TRY(make_site(plan, index, point, &wants_prologue, &site));
-    uint64_t later = wants_prologue && !probe->has_offset ? lines_after_prologue(point) : 0;
-    if (later) {
-        point->address = later;
-        point->entry = false;
-        TRY(make_site(plan, index, point, &wants_prologue, &site));
-    }
-    sites_commit(plan, TAKE(site));
-    return NULL;
-}
-
-void skipped_guard(struct skipped *skipped)
-{
-    error_free(skipped->first);
-    text_guard(&skipped->names);
-}
-
-void skipped_note(struct skipped *skipped, const char *name, struct error *error, bool quietly)
-{
-    int length = (int)strcspn(error->message, "\n");
-    if (!quietly && skipped->count++ < MAX_SKIPPED_SHOWN)
-        text_printf(&skipped->names, "\n%s: %.*s", name, length, error->message);
-    else if (!quietly)
-        notice(NOTICE_DETAIL, "skipped %s: %.*s", name, length, error->message);
-    if (skipped->first)
-        error_free(error);
-    else
-        skipped->first = error;
-}
-
-struct error *skipped_report(struct skipped *skipped, const struct probe *probe, size_t total,
-                             bool some_remain)
-{
-    if (!some_remain)
-        return TAKE(skipped->first);
-    if (skipped->count)
-        notice(NOTICE_WARNING, "%s: skipped %zu of %zu places%s:%s", probe->place, skipped->count,
-               total, skipped->count > MAX_SKIPPED_SHOWN ? " (-v lists all)" : "",
-               text_string(&skipped->names));
-    return NULL;
-}
-
-struct error *sites_add_points(struct plan *plan, unsigned index, struct points *points)
-{
-    const struct probe *probe = plan->state->probes.items[index];
-    const struct plan_options *options = &plan->state->options;
-    if (!options->net_filter && !options->by_netns && !probe->requests.count)
-        TRY(sites_check_count(plan, points->count));
-    SCOPED(skipped) struct skipped skipped = {0};
-    size_t before = plan->sites.count;
-    VEC_EACH(point, points) {
-        /* One copy among many may be in code that the kernel keeps probes out of. */
-        bool may_skip = points->count > 1 && (point->inlined || !point->entry);
-        struct error *error = add_point(plan, index, point);
-        if (error && !point->optional && !may_skip)
-            return error;
-        /* Under a network filter, a glob does not match what has no socket or packet. */
-        if (error)
-            skipped_note(&skipped, point->symbol ? point->symbol->name : probe->place, error,
-                         error->code == ENOTSOCK && point->optional);
-        else if (may_skip && point->binary->kernel && plan->sites.count > before)
-            (*VEC_LAST(&plan->sites))->optional = true;
-        TRY(sites_check_count(plan, 0));
-    }
-    return skipped_report(&skipped, probe, points->count, plan->sites.count > before);
 }

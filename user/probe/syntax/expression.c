@@ -1,9 +1,9 @@
-/* Values and conditions, by recursive descent. Blanks separate values, so only a condition and
- * what is in brackets may hold any. */
+#include "probe/syntax/expression.h"
+
 #include <ctype.h>
 
 #include "base/parse.h"
-#include "probe/syntax/probe.h"
+#include "base/text.h"
 
 #define MAX_NESTING 32
 #define MAX_DEPTH 100
@@ -56,7 +56,7 @@ static char *take_name(struct parser *parser, size_t skipped)
     return xstrndup(start, (size_t)(parser->at - start));
 }
 
-/* Puts a new node in the place of `*tree`, which becomes its left side. */
+/* Replaces `*tree` with a new node, whose left side is the old tree. */
 static struct expression *wrap(struct parser *parser, enum expression_kind kind,
                                struct expression **tree)
 {

@@ -1,34 +1,16 @@
-#include "probe/syntax/probe.h"
+#include "probe/syntax/parse.h"
 
 #include <ctype.h>
 
-#include "base/escape.h"
 #include "base/glob.h"
 #include "base/parse.h"
+#include "base/text.h"
+#include "probe/syntax/expression.h"
 
 #define MAX_PROBE_LENGTH 65536
 #define MAX_FREQUENCY 100000
 #define MAX_LINE 100000000
 #define BLANKS " \t\r\n"
-
-struct error *probe_mark(const struct probe *probe, size_t at, struct error *error)
-{
-    SCOPED(text) struct text line = {0};
-    escape_plain(&line, probe->text, at, "");
-    int column = 0;
-    for (size_t i = 0; i < line.length; i++)
-        column += (line.data[i] & 0xc0) != 0x80;
-    escape_string(&line, probe->text + at);
-    return error_hint(error, "  %s\n  %*s^", text_string(&line), column, "");
-}
-
-size_t probe_name_length(const char *text)
-{
-    size_t length = 0;
-    while (isalnum((unsigned char)text[length]) || text[length] == '_')
-        length++;
-    return length && text[length] == '=' && text[length + 1] != '=' ? length + 1 : 0;
-}
 
 /* The first of the `stops` that is outside quotes and brackets, or the end. "::" is no stop. */
 static const char *scan_to(const char *at, const char *stops)
@@ -41,7 +23,8 @@ static const char *scan_to(const char *at, const char *stops)
             break;
         else if (*at == '"' || *at == '(' || *at == '[')
             close = strchr(at + 1, *at == '"' ? '"' : *at == '(' ? ')' : ']');
-        at = close ?: at;
+        if (close)
+            at = close;
     }
     return at;
 }
@@ -302,24 +285,4 @@ struct error *probe_parse(const char *text, const char *default_object, struct p
     TRY(probe_parse_values(probe, end));
     *out = TAKE(probe);
     return NULL;
-}
-
-void probe_free(struct probe *probe)
-{
-    if (!probe)
-        return;
-    VEC_EACH(node, &probe->nodes) {
-        free((*node)->text);
-        free(*node);
-    }
-    VEC_EACH(request, &probe->requests)
-        free(request->key);
-    VEC_FREE(&probe->nodes);
-    VEC_FREE(&probe->requests);
-    char *strings[] = {probe->text,   probe->name,           probe->place,
-                       probe->object, probe->group,          probe->function,
-                       probe->file,   probe->source_pattern, probe->version};
-    for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
-        free(strings[i]);
-    free(probe);
 }

@@ -49,11 +49,13 @@ struct expression {
     struct expression *left, *right;
 };
 
+/* A value that the probe asks for. */
 struct probe_request {
     char *key;
     struct expression *expression;
 };
 
+/* A place is the first word of a probe, which says where it fires. */
 enum place_kind {
     PLACE_KERNEL,
     PLACE_USER,
@@ -63,7 +65,7 @@ enum place_kind {
     PLACE_WATCH,
 };
 
-/* A string that was not given is NULL. */
+/* A string that was not given is NULL. A probe does not change once it is parsed. */
 struct probe {
     char *text, *name, *place;
     enum place_kind kind;
@@ -81,19 +83,15 @@ struct probe {
 
     VEC(struct probe_request) requests;
     struct expression *condition;
-    VEC(struct expression *) nodes;
+    VEC(struct expression *) nodes; /* owns every node of the trees */
 };
 
-MUST_CHECK struct error *probe_parse(const char *text, const char *default_object,
-                                     struct probe **probe);
+/* Accepts NULL. */
 void probe_free(struct probe *probe);
 DEFINE_GUARD(probe, struct probe *, probe_free)
 
 /* Adds the probe's text to an error, with a mark under the byte `at`. */
 RETURNS_NONNULL struct error *probe_mark(const struct probe *probe, size_t at, struct error *error);
 
-/* For probe_parse: reads the values and the condition, which start at byte `at`. */
-MUST_CHECK struct error *probe_parse_values(struct probe *probe, size_t at);
 /* The length of the "NAME=" that the text starts with, or 0. */
 size_t probe_name_length(const char *text);
-bool probe_is_source_file(const char *name);

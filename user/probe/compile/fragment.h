@@ -1,0 +1,28 @@
+/* Short pieces of a program for the stack machine in abi.h. */
+#pragma once
+
+#include "abi.h"
+#include "arch/arch.h"
+
+#define MAX_FRAGMENT 40
+
+/* Operations that leave one more entry on the machine's stack. */
+struct fragment {
+    unsigned count; /* above MAX_FRAGMENT once it has overflowed */
+    struct op ops[MAX_FRAGMENT];
+};
+
+void fragment_add(struct fragment *fragment, struct op op);
+void fragment_append(struct fragment *fragment, const struct fragment *more);
+/* Adds a constant to the top, folding it into the last operation where it can. */
+void fragment_offset(struct fragment *fragment, int64_t offset);
+/* Removes a final OP_OFFSET and returns its operand, or returns 0. */
+int64_t fragment_take_offset(struct fragment *fragment);
+struct fragment fragment_of(struct op op);
+struct fragment fragment_constant(uint64_t number);
+struct fragment fragment_failure(enum value_status status);
+/* A failure if the kernel does not save that register. */
+struct fragment fragment_register(const struct arch *arch, uint64_t number);
+bool fragment_is_constant(const struct fragment *fragment);
+/* VALUE_OK unless it is bound to fail. */
+enum value_status fragment_status(const struct fragment *fragment);

@@ -1,0 +1,121 @@
+#include "probe/compile/net_tuples.h"
+
+#include <errno.h>
+
+#include "probe/compile/evaluate.h"
+#include "probe/compile/values.h"
+#include "probe/compile/variables.h"
+
+#define MAX_TUPLES 4
+
+struct tuple_source {
+    const char *key;
+    enum cast_kind kind;
+    bool asked; /* it is among the values already */
+    struct typed_location location;
+};
+
+struct tuple_sources {
+    VEC_FIELDS(struct tuple_source);
+};
+
+static void offer_tuple(struct tuple_sources *tuples, struct tuple_source *tuple)
+{
+    struct fragment code = location_value(&tuple->location);
+    if ((tuple->kind == CAST_SOCKET || tuple->kind == CAST_PACKET) && tuples->count < MAX_TUPLES &&
+        fragment_status(&code) == VALUE_OK)
+        VEC_PUSH(tuples, *tuple);
+}
+
+static void find_variable_tuples(struct compiler *compiler, struct tuple_sources *tuples)
+{
+    struct scope *scope = compiler->scope;
+    VEC_EACH(variable, &scope->variables) {
+        struct tuple_source tuple = {.key = variable->name, .location = variable->location};
+        tuple.location.on_entry = scope->returns;
+        tuple.kind = net_tuple_kind_of(scope, tuple.key, &tuple.location);
+        VEC_EACH(request, &compiler->probe->requests)
+            tuple.asked |= !strcmp(request->key, tuple.key);
+        /* Of two packets, the first is the one that the function is about. */
+        bool repeats = false;
+        VEC_EACH(other, tuples)
+            repeats |= other->kind == tuple.kind;
+        if (!repeats)
+            offer_tuple(tuples, &tuple);
+    }
+}
+
+/* The parameters; failing that, the values that were asked for; and within a function, locals. */
+static void find_tuples(struct compiler *compiler, struct tuple_sources *tuples)
+{
+    struct scope *scope = compiler->scope;
+    scope_load_parameters(scope);
+    find_variable_tuples(compiler, tuples);
+    if (tuples->count)
+        return;
+    VEC_EACH(request, &compiler->probe->requests) {
+        struct tuple_source tuple = {.key = request->key, .asked = true};
+        if (!succeeded(evaluate(compiler, request->expression, NULL, &tuple.location)))
+            continue;
+        tuple.kind = request->expression->cast ?: net_tuple_kind_of(scope, "", &tuple.location);
+        offer_tuple(tuples, &tuple);
+    }
+    if (!tuples->count && scope->point && !scope->point->entry) {
+        scope_load_locals(scope);
+        find_variable_tuples(compiler, tuples);
+    }
+}
+
+static struct error *refuse_filter(const struct compiler *compiler, const char *reason)
+{
+    const struct point *point = compiler->scope->point;
+    struct error *error =
+        error_usage("%s cannot apply to %s: %s", compiler->scope->environment->filter_option,
+                    point && point->name ? point->name : compiler->probe->place, reason);
+    error->code = ENOTSOCK;
+    return error;
+}
+
+static void add_net_test(struct compiler *compiler, const struct typed_location *last)
+{
+    struct typed_location accepted = {.on_entry = last->on_entry};
+    struct fragment code = fragment_of((struct op){.code = OP_NET});
+    location_set(&accepted, type_integer(compiler->scope->types, 8, false), &code, false);
+    code = compiler_number(compiler, &accepted);
+    compiler_emit(&compiler->on_hit, &code);
+    VEC_PUSH(&compiler->on_hit, (struct op){.code = OP_REQUIRE});
+}
+
+struct error *net_tuples_add(struct compiler *compiler, uint32_t *flags)
+{
+    const struct environment *environment = compiler->scope->environment;
+    bool filters = environment->filter_option;
+    if (compiler->scope->user || (!filters && !environment->wants_tuples))
+        return NULL;
+    SCOPED(vec) struct tuple_sources tuples = {0};
+    find_tuples(compiler, &tuples);
+    const struct tuple_source *last = NULL;
+    for (enum cast_kind kind = CAST_SOCKET; kind <= CAST_PACKET; kind++) {
+        VEC_EACH(tuple, &tuples) {
+            /* A packet's identity would make every hit a stack of its own. */
+            bool shown = filters && !tuple->asked && !environment->counting;
+            if (tuple->kind != kind)
+                continue;
+            values_add_net_tuple(compiler, shown ? tuple->key : NULL, &tuple->location, kind);
+            last = tuple;
+        }
+    }
+    if (last)
+        *flags |= SITE_HAS_TUPLE;
+    if (!filters)
+        return NULL;
+    if (!last)
+        return error_hint(refuse_filter(compiler, "it has no socket or packet"),
+                          "if a value leads to one, ask for it, as in req->sk or arg1:skb");
+    if (last->kind == CAST_SOCKET && environment->filter_reads_packet)
+        return refuse_filter(compiler, "it has a socket and no packet, so the filter may test only "
+                                       "the protocol, addresses and ports");
+    add_net_test(compiler, &last->location);
+
+    return NULL;
+}

@@ -1,0 +1,10 @@
+/* Finds the sockets and packets of a kernel site, for --net, --netns and the outputs that follow
+ * them. */
+#pragma once
+
+#include "probe/compile/compiler.h"
+
+/* Stores their net tuples and tests the filter, if the environment asks for either, and adds
+ * SITE_HAS_TUPLE to `flags`. An error whose code is ENOTSOCK means that the filter has nothing to
+ * test. */
+MUST_CHECK struct error *net_tuples_add(struct compiler *compiler, uint32_t *flags);

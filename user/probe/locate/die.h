@@ -1,0 +1,20 @@
+/* Reads the attributes of one DIE, through its abstract origin and specification. */
+#pragma once
+
+#include "probe/locate/binary.h"
+
+/* The DIE's name with its namespaces and classes; NULL if it has none. The caller frees it. */
+char *die_qualified_name(Dwarf_Die *die);
+/* The address at which a function or an inlined copy starts. */
+bool die_entry(Dwarf_Die *die, uint64_t *address);
+/* The file that declares it, or NULL. */
+const char *die_file(struct binary *binary, Dwarf_Die *die);
+/* The DIE that describes the function as it was written. */
+Dwarf_Die die_origin(Dwarf_Die *die);
+/* An attribute as a number, or `otherwise`. */
+uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise);
+bool die_flag(Dwarf_Die *die, unsigned attribute);
+
+/* Whether a DIE with that tag qualifies the names inside it, as a namespace or a class does. */
+bool die_tag_is_named_scope(int tag);
+bool die_unit_is_c(Dwarf_Die *root);

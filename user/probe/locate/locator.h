@@ -1,0 +1,46 @@
+/* Finds the objects that a probe names, and the probe's points in them. */
+#pragma once
+
+#include "probe/locate/point.h"
+#include "probe/syntax/probe.h"
+
+/* The files of one traced process or command. */
+struct target_files {
+    int root; /* borrowed */
+    bool under_seccomp, is_command;
+    struct objects loaded; /* held; the program first */
+};
+
+struct binaries {
+    VEC_FIELDS(struct binary *);
+};
+
+/* The caller fills in the first group of fields. A locator uses the symbolizers that are kept with
+ * objects, so it is for the main thread. */
+struct locator {
+    VEC(struct target_files) targets;
+    struct kernel *kernel;
+    bool open_ended; /* an object that is not found may yet be mapped */
+    /* Takes an object, and returns the one that stands for its file, held. May be NULL. */
+    struct object *(*canonical)(void *context, struct object *object);
+    void *context;
+
+    struct binaries binaries; /* all that were opened */
+    struct objects modules;
+    bool modules_listed;
+};
+
+void locator_guard(struct locator *locator);
+/* The binary of an object. It lasts as long as the locator. */
+RETURNS_NONNULL struct binary *locator_binary(struct locator *locator, struct object *object);
+
+/* Whether the probe's place lies in a binary, unlike a tracepoint or a timer. The functions below
+ * take only such probes. */
+bool locator_handles(const struct probe *probe);
+/* Appends the points in every object that the probe names. Finding none is an error, unless an
+ * object may yet come. */
+MUST_CHECK struct error *locator_find(struct locator *locator, const struct probe *probe,
+                                      struct points *points);
+/* The same in one binary, on the thread that owns it. Finding none is no error. */
+MUST_CHECK struct error *locator_find_in(struct binary *binary, const struct probe *probe,
+                                         struct points *points);

@@ -1,0 +1,57 @@
+#include "probe/plan/breakpoints.h"
+
+#include "probe/compile/variables.h"
+#include "probe/locate/code.h"
+#include "probe/locate/lines.h"
+
+/* Replaces `*out`, which may be NULL. */
+static struct error *make_site(struct planner *planner, enum site_kind kind, struct point *point,
+                               bool *wants_prologue, struct site **out)
+{
+    SCOPED(site) struct site *site = planner_new_site(planner, kind, point);
+    SCOPED(scope) struct scope scope = scope_of_point(&planner->environment, point);
+    /* Even a probe with no values needs the signature, to be attached by fentry. */
+    if (kind == SITE_KPROBE && point->entry && point->unique)
+        scope_load_from_btf(&scope);
+    TRY(planner_compile(planner, &scope, site));
+    *wants_prologue = scope.wants_prologue;
+    site_release(*out);
+    *out = TAKE(site);
+    return NULL;
+}
+
+static struct error *add_site(struct planner *planner, enum site_kind kind, struct point *point)
+{
+    SCOPED(site) struct site *site = NULL;
+    bool wants_prologue = false;
+    TRY(make_site(planner, kind, point, &wants_prologue, &site));
+    uint64_t later =
+        wants_prologue && !planner->probe->has_offset ? lines_after_prologue(point) : 0;
+    if (later) {
+        point->address = later;
+        point->entry = false;
+        TRY(make_site(planner, kind, point, &wants_prologue, &site));
+    }
+    planner_add_site(planner, TAKE(site));
+    return NULL;
+}
+
+struct error *breakpoints_add_kprobe(struct planner *planner, struct point *point)
+{
+    if (!point->symbol)
+        return error_new("no kernel function holds 0x%jx", (uintmax_t)point->address);
+    return add_site(planner, SITE_KPROBE, point);
+}
+
+struct error *breakpoints_add_uprobe(struct planner *planner, struct point *point)
+{
+    if (!point->entry)
+        TRY(code_check_boundary(point->binary, point->address));
+    uint64_t address = code_first_probeable(point->binary, point->address);
+    if (!address || (address != point->address && planner->probe->has_offset))
+        return error_new("the kernel cannot probe the instruction at 0x%jx in %s safely",
+                         (uintmax_t)point->address, point->binary->name);
+    point->entry &= address == point->address;
+    point->address = address;
+    return add_site(planner, SITE_UPROBE, point);
+}
