@@ -32,7 +32,7 @@ TEST_ENV = env BUILD=$(abspath $(BUILD)) STACKTAP=$(abspath $(BUILD)/stacktap) \
 	STACKTAP_SANITIZED=$(abspath $(BUILD)/sanitize/stacktap) FIXTURES=$(abspath $(FIXTURE_DIR))
 AS_ROOT = $(SUDO) $(TEST_ENV) STACKTAP_TEST_CACHE=$(shell . tests/vm/cache.sh && echo $$cache)
 
-QUICK_SUITES := host offline unit
+QUICK_SUITES := host offline unit bpf
 SUITES := 6.1 6.12 legacy plain sanitized $(QUICK_SUITES)
 CROSS_SUITES := arm64 s390x arm64-16k
 
@@ -59,7 +59,7 @@ test-cross:
 
 $(addprefix suite-,$(SUITES) $(CROSS_SUITES) package): suite-%: all fixtures
 	@$(AS_ROOT) tests/run-suite $*
-suite-unit: unit-programs
+suite-unit suite-bpf suite-plain: unit-programs
 suite-sanitized suite-offline suite-host: sanitize
 suite-arm64 suite-arm64-16k: cross-arm64
 suite-s390x: cross-s390x
@@ -99,8 +99,20 @@ unit-programs: $(UNIT_PROGRAMS)
 $(UNIT_PROGRAMS): %: %.o $(LIBRARY)
 	@$(LINK) -o $@ $^ $(LIBS) -lcmocka
 
+# The test of the stack machine loads both builds of a BPF program of its own.
+MACHINE_DIR := $(BUILD)/tests/unit/bpf
+MACHINE_HELPERS := $(MACHINE_DIR)/evaluator.o $(MACHINE_DIR)/generator.o
+MACHINE_OBJECTS := $(MACHINE_DIR)/machine-full.o $(MACHINE_DIR)/machine-plain.o
+$(BUILD)/tests/unit/bpf_machine: $(MACHINE_HELPERS) | $(MACHINE_OBJECTS)
+$(MACHINE_DIR)/machine-plain.o: BPF_CFLAGS += -DPLAIN
+$(MACHINE_OBJECTS): tests/unit/bpf/machine.bpf.c | $(BUILD)/ready
+	@mkdir -p $(@D)
+	@echo "  BPF $@"
+	@$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+
 fuzz-programs: $(FUZZ_PROGRAMS)
 $(FUZZ_PROGRAMS): %: %.o $(LIBRARY)
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
--include $(UNIT_PROGRAMS:=.d) $(FUZZ_PROGRAMS:=.d)
+-include $(UNIT_PROGRAMS:=.d) $(FUZZ_PROGRAMS:=.d) $(MACHINE_HELPERS:.o=.d) \
+	$(MACHINE_OBJECTS:.o=.d)
