@@ -8,7 +8,7 @@ SHELL_FILES = $(sort $(filter %.sh %.bash %.bats,$(FILES)) \
 # Fixtures do odd things on purpose.
 TIDY_FILES = $(filter-out tests/fixtures/%,$(filter %.c,$(FILES)))
 
-.PHONY: lint lint-all lint-format lint-shell lint-layers format
+.PHONY: lint lint-all lint-format lint-shell lint-layers layer-objects format
 lint:
 	@tests/install-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-all
@@ -21,8 +21,12 @@ lint-format:
 lint-shell:
 	@$(if $(SHELL_FILES),shellcheck --external-sources $(SHELL_FILES))
 
+# The check reads only symbols, so it has objects of its own, without optimization or DWARF.
 lint-layers:
-	@tests/check-layers
+	+@$(MAKE) --silent BUILD=$(BUILD)/layers CFLAGS=-O0 layer-objects >/dev/null
+	@tests/check-layers . $(BUILD)/layers
+
+layer-objects: $(OBJECTS)
 
 tidy/user/output/pprof.c: $(PPROF).h
 tidy/%:

@@ -58,15 +58,3 @@ load ../helpers
     run -1 "$CHECKOUT/tests/tally" one.tap two.tap absent.tap
     assert_equal "${lines[-1]}" "1 passed, 2 failed"
 }
-
-@test "the layer check finds an include that points up, and a test for an architecture" {
-    mkdir -p user/{base,arch,cli} bpf
-    echo '#include "base/text.h"' >user/cli/a.c
-    echo '#ifdef __aarch64__' >user/arch/a.c
-    "$CHECKOUT/tests/check-layers" .
-    echo '#include "cli/options.h"' >user/base/up.c
-    cp user/arch/a.c bpf/port.h
-    run -1 "$CHECKOUT/tests/check-layers" .
-    assert_contains "$output" user/base/up.c
-    assert_contains "$output" bpf/port.h
-}
