@@ -1,12 +1,12 @@
 # These install the Debian packages that they lack, and say so first:
 #   make test         every test on x86-64, with guests
-#   make check        the quick subset: unit tests, offline tests and host tests
+#   make check        the quick subset: the unit, bpf, offline and host suites
 #   make test-cross   the unit tests and the core end-to-end tests on arm64 and s390x
 #   make bench        the benchmarks, or those named in BENCH
 #   make soak         a long run under process churn
 #   make fuzz         each fuzz target, or those named in FUZZ, for FUZZ_SECONDS
-# These only build: fixtures, unit-programs, sanitize. `make suite-NAME` runs one suite of
-# tests/run-suite. docs/testing.md has more.
+# These only build: fixtures, unit-programs, sanitize, sanitize-threads. `make suite-NAME` runs one
+# suite of tests/run-suite. docs/testing.md has more.
 FIXTURE_DIR := $(BUILD)/fixtures
 FIXTURES :=
 GUEST_PACKAGES := qemu-system-x86 qemu-system-common busybox-static cpio kmod xz-utils iproute2
@@ -27,16 +27,21 @@ BENCH ?= $(filter-out lib,$(basename $(notdir $(wildcard tests/bench/*.sh))))
 MAKE_SANITIZED = $(MAKE) BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='-O1 -g' LINKER=-no-pie \
 	INSTRUMENT='-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 
+MAKE_THREADS = $(MAKE) BUILD=$(BUILD)/sanitize-threads CC=$(CLANG) CFLAGS='-O1 -g' \
+	INSTRUMENT=-fsanitize=thread
+
 # Tests need root for BPF and for sharing folders with guests.
 TEST_ENV = env BUILD=$(abspath $(BUILD)) STACKTAP=$(abspath $(BUILD)/stacktap) \
-	STACKTAP_SANITIZED=$(abspath $(BUILD)/sanitize/stacktap) FIXTURES=$(abspath $(FIXTURE_DIR))
+	STACKTAP_SANITIZED=$(abspath $(BUILD)/sanitize/stacktap) FIXTURES=$(abspath $(FIXTURE_DIR)) \
+	STACKTAP_THREADS=$(abspath $(BUILD)/sanitize-threads/stacktap)
 AS_ROOT = $(SUDO) $(TEST_ENV) STACKTAP_TEST_CACHE=$(shell . tests/vm/cache.sh && echo $$cache)
 
 QUICK_SUITES := host offline unit bpf
-SUITES := 6.1 6.12 legacy plain sanitized $(QUICK_SUITES)
+SUITES := 6.1 6.12 legacy plain sanitized threads $(QUICK_SUITES)
 CROSS_SUITES := arm64 s390x arm64-16k
 
-.PHONY: test check test-cross bench soak fuzz fixtures unit-programs fuzz-programs sanitize
+.PHONY: test check test-cross bench soak fuzz fixtures unit-programs fuzz-programs sanitize \
+	sanitize-threads
 
 # run_suites NAMES: goes on after a failure, and ends with the totals.
 define run_suites
@@ -61,6 +66,7 @@ $(addprefix suite-,$(SUITES) $(CROSS_SUITES) package): suite-%: all fixtures
 	@$(AS_ROOT) tests/run-suite $*
 suite-unit suite-bpf suite-plain: unit-programs
 suite-sanitized suite-offline suite-host: sanitize
+suite-threads: sanitize-threads
 suite-arm64 suite-arm64-16k: cross-arm64
 suite-s390x: cross-s390x
 suite-package: build-deb
@@ -89,6 +95,9 @@ $(FUZZ:%=fuzz-run-%): fuzz-run-%: all fixtures sanitize
 
 sanitize:
 	+@$(MAKE_SANITIZED) all unit-programs fuzz-programs
+
+sanitize-threads:
+	+@$(MAKE_THREADS) all
 
 fixtures: $(FIXTURES)
 $(FIXTURES): | $(FIXTURE_DIR)

@@ -1,0 +1,38 @@
+# Under ThreadSanitizer, what needs a guest. Only containers get probes in files that are mapped late.
+load ../helpers
+load ../containers
+load ../threads
+
+setup_file() {
+    prepare_images
+}
+
+teardown_file() {
+    remove_images
+}
+
+setup() {
+    enter_test_folder
+    use_thread_sanitizer
+}
+
+teardown() {
+    end_started
+    remove_boxes
+    assert_no_thread_reports
+}
+
+@test "probes in containers that start late, and in a library that one loads with dlopen" {
+    # A budget that throttles nothing still has its thread at work.
+    start_tracer count 'libc:malloc if arg0 == 4242' libplugin:plugged --container 'late*' \
+        --budget 90 -i 500ms -f json -v
+    start_box late-musl musl await /sync/go alloc 5
+    start_box late-glibc glibc load /lib/libplugin.so await /sync/go alloc 3 call 2
+    for object in ld-musl libc.so libplugin.so; do
+        wait_until grep -q "now probing .*$object" "$ERR"
+    done
+    touch "$SYNC/go"
+    wait_box late-musl late-glibc
+    stop_tracer
+    assert_accounted "$OUT" 10
+}
