@@ -108,7 +108,7 @@ static void fresh_copies_of_a_stack_do_not_pile_up(void **state)
         add_user(&tally, (struct frame){.address = 16});
     assert_int_equal(tally.total, 40000);
     assert_int_equal(tally.stacks.count, 1);
-    assert_in_range(tally.serials.count, 1, 20000);
+    assert_in_range(tally.serials.nodes.count, 1, 20000);
 }
 
 static bool is_valid(const struct text *values, size_t size)

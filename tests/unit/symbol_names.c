@@ -146,6 +146,7 @@ static void a_perf_map_is_followed_as_it_grows(void **state)
     append(fd, "1000 20 JS:~old app.js:1\r\nnonsense\n0x2000 0x10 other\n3000 0 empty\n4000 10 ha");
     const struct naming *old = symbolizer_name(symbolizer_of(jit), 0x1008, true);
     assert_string_equal(old->frames[0].function, "JS:~old app.js:1");
+    naming_hold(old);
     assert_int_equal(old->offset, 8);
     assert_string_equal(function_at(jit, 0x2010, true), "");
     assert_string_equal(function_at(jit, 0x2010, false), "other");
@@ -157,11 +158,54 @@ static void a_perf_map_is_followed_as_it_grows(void **state)
     assert_string_equal(function_at(jit, 0x1008, true), "new");
     assert_string_equal(function_at(jit, 0x1010, true), "");
     assert_string_equal(old->frames[0].function, "JS:~old app.js:1");
+    naming_release(old);
 
     SCOPED(heap) char *endless = xformat("5000 10 %200000s 6000 10 tail\n7000 10 after\n", "");
     append(fd, endless);
     assert_string_equal(function_at(jit, 0x6000, true), "");
     assert_string_equal(function_at(jit, 0x7000, true), "after");
+}
+
+static void a_perf_map_of_any_size_names_its_newest_code(void **state)
+{
+    (void)state;
+    SCOPED(fd) int fd = file_from_memory("", 0);
+    SCOPED(object) struct object *jit = object_new(OBJECT_JIT, "[jit]");
+    jit->map_path = xformat("/proc/self/fd/%d", fd);
+    append(fd, "1000 10 first\n");
+    assert_string_equal(function_at(jit, 0x1000, true), "first");
+    for (unsigned i = 0; i < 3; i++) {
+        lseek(fd, 200 << 20, SEEK_CUR);
+        append(fd, "\n2000 10 _Z5laterv\n");
+        assert_string_equal(function_at(jit, 0x2000, true), "later()");
+    }
+    assert_string_equal(function_at(jit, 0x1000, true), "first");
+
+    /* Too much to read at once: the line that replaces "first" is skipped. */
+    append(fd, "1000 10 unseen\n");
+    lseek(fd, 1 << 30, SEEK_CUR);
+    append(fd, "\n3000 10 last\n");
+    assert_string_equal(function_at(jit, 0x1000, true), "");
+    assert_string_equal(function_at(jit, 0x3000, true), "last");
+
+    assert_false(ftruncate(fd, 0) || lseek(fd, 0, SEEK_SET));
+    append(fd, "3000 10 rewritten\n");
+    assert_string_equal(function_at(jit, 0x3000, true), "rewritten");
+}
+
+static void a_held_naming_outlasts_its_eviction(void **state)
+{
+    (void)state;
+    SCOPED(object) struct object *object = object_new(OBJECT_FILE, "/nonexistent/app");
+    object_note_symbol(object, 0, true, "_Z5firstv", 0);
+    const struct naming *held = symbolizer_name(symbolizer_of(object), 0, true);
+    naming_hold(held);
+    for (uint64_t address = 1; held->references > 1 && address < 1 << 20; address++)
+        function_at(object, address, true);
+    assert_int_equal(held->references, 1);
+    assert_string_equal(held->frames[0].function, "first()");
+    naming_release(held);
+    assert_string_equal(function_at(object, 0, true), "first()");
 }
 
 static void notes_name_an_object_whose_file_is_gone(void **state)
@@ -206,6 +250,8 @@ int main(void)
         cmocka_unit_test(a_long_name_is_demangled_and_a_huge_one_left_raw),
         cmocka_unit_test(names_that_explode_are_left_raw),
         cmocka_unit_test(a_perf_map_is_followed_as_it_grows),
+        cmocka_unit_test(a_perf_map_of_any_size_names_its_newest_code),
+        cmocka_unit_test(a_held_naming_outlasts_its_eviction),
         cmocka_unit_test(notes_name_an_object_whose_file_is_gone),
         cmocka_unit_test(each_distribution_gets_its_package),
     };

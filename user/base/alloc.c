@@ -15,6 +15,11 @@ static void *checked(void *memory)
     return memory;
 }
 
+void *xmalloc(size_t size)
+{
+    return checked(malloc(size ? size : 1));
+}
+
 void *xcalloc(size_t count, size_t size)
 {
     return checked(calloc(count ? count : 1, size ? size : 1));
@@ -27,7 +32,7 @@ void *xrealloc(void *memory, size_t count, size_t size)
 
 void *xmemdup(const void *memory, size_t size)
 {
-    void *copy = checked(malloc(size ? size : 1));
+    void *copy = xmalloc(size);
     return size ? memcpy(copy, memory, size) : copy;
 }
 

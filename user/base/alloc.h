@@ -11,6 +11,7 @@
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define RETURNS_NONNULL __attribute__((returns_nonnull))
 
+RETURNS_NONNULL void *xmalloc(size_t size);
 RETURNS_NONNULL void *xcalloc(size_t count, size_t size);
 RETURNS_NONNULL void *xrealloc(void *memory, size_t count, size_t size);
 RETURNS_NONNULL void *xmemdup(const void *memory, size_t size);

@@ -49,14 +49,19 @@ void *cache_get(struct cache *cache, const void *key, size_t size)
     return node->value;
 }
 
+void cache_remove(struct cache *cache, const void *key, size_t size)
+{
+    struct cache_node *node = map_get(&cache->nodes, key, size);
+    if (node)
+        evict(cache, node);
+}
+
 void *cache_put(struct cache *cache, const void *key, size_t size, void *value, size_t cost)
 {
-    struct cache_node *replaced = map_get(&cache->nodes, key, size);
-    if (replaced)
-        evict(cache, replaced);
+    cache_remove(cache, key, size);
     while (cache->oldest && cache->cost + cost > cache->limit)
         evict(cache, cache->oldest); /* NOLINT(clang-analyzer-unix.Malloc): it is unlinked */
-    struct cache_node *node = xcalloc(1, sizeof(*node) + size);
+    struct cache_node *node = xmalloc(sizeof(*node) + size);
     *node = (struct cache_node){.value = value, .cost = cost, .key_size = size};
     if (size)
         memcpy(node->key, key, size);

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
+#include "base/cache.h"
 #include "base/file.h"
 #include "base/file_identity.h"
-#include "base/map.h"
 #include "base/notice.h"
 #include "base/parse.h"
 #include "container/host.h"
@@ -175,97 +175,85 @@ bool runtimes_describe(const char *id, uint32_t user, struct metadata *metadata)
 
 /* ---- Containers with ids of their users' choosing ---- */
 
-struct remembered {
-    struct metadata metadata;
-    uint32_t user;
-    bool seen;
-};
+#define MAX_CACHED_STATES 8192
 
-static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map memory; /* struct file_identity to struct remembered */
+static void state_free(void *metadata)
+{
+    metadata_guard(metadata);
+    free(metadata);
+}
 
-struct listing {
+/* The struct metadata of the most recently seen state files, by struct file_identity, so that a
+ * file is parsed again only when it has changed. It holds a few strings for each, and no file. */
+static struct cache states = {.limit = MAX_CACHED_STATES, .destroy = state_free};
+static pthread_mutex_t states_lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct scan {
     int root;
     uint32_t user;
     struct named_containers *containers;
 };
 
-static struct metadata read_remembered(const struct listing *listing, enum metadata_format format,
-                                       const char *path)
+static struct metadata read_state(const struct scan *scan, enum metadata_format format,
+                                  const char *path)
 {
-    SCOPED(fd) int fd = file_locate(listing->root, path);
+    SCOPED(fd) int fd = file_locate(scan->root, path);
     struct file_identity version = file_identity_of(fd);
     if (!version.inode)
         return (struct metadata){0};
-    struct remembered *known = map_get(&memory, KEY(version));
+    struct metadata *known = cache_get(&states, KEY(version));
     if (!known) {
-        known = map_entry(&memory, KEY(version))->value = NEW(struct remembered);
-        known->user = listing->user;
-        read_file(listing->root, format, path, "", &known->metadata);
+        known = cache_put(&states, KEY(version), NEW(struct metadata), 1);
+        read_file(scan->root, format, path, "", known);
     }
-    known->seen = true;
-    return (struct metadata){.name = xstrdup_or_null(known->metadata.name),
-                             .pod = xstrdup_or_null(known->metadata.pod),
-                             .cgroup = xstrdup_or_null(known->metadata.cgroup)};
+    return (struct metadata){.name = xstrdup_or_null(known->name),
+                             .pod = xstrdup_or_null(known->pod),
+                             .cgroup = xstrdup_or_null(known->cgroup)};
 }
 
 /* crun copies the configuration there before it makes the cgroup. runc writes its state only after
  * that, so for a moment the id is all there is. */
-static void list_states(const struct listing *listing, const char *directory,
-                        enum metadata_format format)
+static void list_states(const struct scan *scan, const char *directory, enum metadata_format format)
 {
     SCOPED(strings) struct strings ids = {0};
-    file_list(listing->root, directory, &ids);
+    file_list(scan->root, directory, &ids);
     VEC_EACH(id, &ids) {
         if (**id == '.' || is_engine_id(*id))
             continue;
         SCOPED(heap)
         char *path = xformat("%s/%s/%s", directory, *id,
                              format == METADATA_RUNC_STATE ? "state.json" : "config.json");
-        VEC_PUSH(listing->containers,
-                 (struct named_container){xstrdup(*id), read_remembered(listing, format, path),
+        VEC_PUSH(scan->containers,
+                 (struct named_container){xstrdup(*id), read_state(scan, format, path),
                                           format == METADATA_RUNC_STATE});
     }
 }
 
-static void list_root(const struct listing *listing)
+static void list_root(const struct scan *scan)
 {
     SCOPED(heap)
-    char *run = listing->user == NO_USER ? xstrdup("/run") : xformat("/run/user/%u", listing->user);
+    char *run = scan->user == NO_USER ? xstrdup("/run") : xformat("/run/user/%u", scan->user);
     SCOPED(heap) char *crun = xformat("%s/crun", run);
     SCOPED(heap) char *runc = xformat("%s/runc", run);
-    list_states(listing, crun, METADATA_OCI_CONFIG);
-    list_states(listing, runc, METADATA_RUNC_STATE);
-    for (size_t i = 0; i < ARRAY_SIZE(containerd_tasks) && listing->user == NO_USER; i++) {
+    list_states(scan, crun, METADATA_OCI_CONFIG);
+    list_states(scan, runc, METADATA_RUNC_STATE);
+    for (size_t i = 0; i < ARRAY_SIZE(containerd_tasks) && scan->user == NO_USER; i++) {
         SCOPED(strings) struct strings namespaces = {0};
-        file_list(listing->root, containerd_tasks[i], &namespaces);
+        file_list(scan->root, containerd_tasks[i], &namespaces);
         VEC_EACH(space, &namespaces) {
             SCOPED(heap) char *directory = xformat("%s/%s", containerd_tasks[i], *space);
-            list_states(listing, directory, METADATA_OCI_CONFIG);
+            list_states(scan, directory, METADATA_OCI_CONFIG);
         }
     }
-}
-
-static bool forget_unseen(struct map_entry *entry, void *user)
-{
-    struct remembered *known = entry->value;
-    if (known->seen || known->user != *(const uint32_t *)user)
-        return false;
-    metadata_guard(&known->metadata);
-    free(known);
-    return true;
 }
 
 void runtimes_list_named(uint32_t user, struct named_containers *containers)
 {
     const struct host_roots *roots = host_roots();
-    pthread_mutex_lock(&memory_lock);
-    MAP_EACH(entry, &memory)
-        ((struct remembered *)entry->value)->seen = false;
+    pthread_mutex_lock(&states_lock);
     for (size_t i = 0; i < roots->count; i++)
-        list_root(&(struct listing){roots->fds[i], user, containers});
-    map_sweep(&memory, forget_unseen, &user);
-    pthread_mutex_unlock(&memory_lock);
+        list_root(&(struct scan){roots->fds[i], user, containers});
+    pthread_mutex_unlock(&states_lock);
 }
 
 void named_containers_guard(struct named_containers *containers)

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/notice.h"
+#include "base/thread.h"
 
 #define SPILL_SIZE 65536
 
@@ -79,6 +80,7 @@ void outfile_close(struct outfile *file)
 
 static void write_out(struct outfile *file)
 {
+    ASSERT_MAY_WAIT();
     if (!file->failure && file->buffer.length)
         file->failure = file_write_all(file->fd, file->buffer.data, file->buffer.length);
     file->buffer.length = 0;

@@ -79,7 +79,7 @@ static struct distinct_stack *intern_stack(struct tally *tally, struct stack *st
     if (!stack)
         return NULL;
     uint64_t serial = stack->serial * 2 + user;
-    struct distinct_stack *distinct = map_get(&tally->serials, KEY(serial));
+    struct distinct_stack *distinct = cache_get(&tally->serials, KEY(serial));
     if (distinct)
         return distinct;
 
@@ -94,10 +94,8 @@ static struct distinct_stack *intern_stack(struct tally *tally, struct stack *st
         (user || !same_runtime_addresses(distinct->stack, stack)))
         drop_runtime_addresses(distinct);
 
-    if (tally->serials.count >= MAX_CACHED_SERIALS)
-        map_clear(&tally->serials, NULL);
-    map_entry(&tally->serials, KEY(serial))->value = distinct;
-    return distinct;
+    tally->serials.limit = MAX_CACHED_SERIALS;
+    return cache_put(&tally->serials, KEY(serial), distinct, 1);
 }
 
 static struct row *row_new(const struct text *key, struct distinct_stack *const stacks[2])
@@ -218,7 +216,7 @@ void tally_guard(struct tally *tally)
 {
     map_clear(&tally->objects, NULL);
     map_clear(&tally->stacks, distinct_stack_free);
-    map_clear(&tally->serials, NULL);
+    cache_guard(&tally->serials);
     map_clear(&tally->rows, free);
     text_guard(&tally->key);
     tally->total = 0;

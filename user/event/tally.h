@@ -1,17 +1,18 @@
 /* Adds up events that have the same probe, comm, container, values and stacks. Stacks are compared
  * by content: two processes that run the same build from the same path have equal stacks.
- * A zeroed tally is empty.
+ * A zeroed tally is empty. It grows with the number of distinct rows, and holds their stacks, and
+ * so their objects, until it is emptied.
  */
 #pragma once
 
-#include "base/map.h"
+#include "base/cache.h"
 #include "base/text.h"
 #include "event/event.h"
 
 struct tally {
-    struct map objects; /* what identifies an object -> a number */
-    struct map stacks;  /* content -> struct distinct_stack */
-    struct map serials; /* a bounded cache in front of `stacks` */
+    struct map objects;   /* what identifies an object -> a number */
+    struct map stacks;    /* content -> struct distinct_stack */
+    struct cache serials; /* the most recent stacks' serials -> their entries in `stacks` */
     struct map rows;
     struct text key;
     uint64_t total;

@@ -72,6 +72,7 @@ void object_release(struct object *object)
     for (size_t i = ATTACHMENTS; i--;)
         if (object->attached[i].data)
             object->attached[i].destroy(object->attached[i].data);
+    object_release(object->parent);
     fd_guard(&object->fd);
     fd_guard(&object->root);
     VEC_FREE(&object->segments);

@@ -41,6 +41,7 @@ struct object {
     uint64_t anchor; /* the link-time address that the kernel's _stext is taken to have */
     uint64_t slide;  /* of the kernel or a module's section: run-time minus link-time address */
     char *map_path;  /* of a JIT's perf map, under `root` */
+    struct object *parent; /* held; in a recording, the JIT that this is one function of */
 
     struct {
         void *data;

@@ -10,9 +10,8 @@ struct printer {
     struct outfile *file;
     struct text *out; /* the file's buffer */
     struct view view;
-    struct map printed_stacks; /* see print_stacks */
-    size_t printed_size;
-    uint64_t clock_second; /* see text_clock */
+    struct cache printed_stacks; /* see print_stacks */
+    uint64_t clock_second;       /* see text_clock */
     char clock[16];
 };
 
@@ -40,9 +39,13 @@ struct line {
     bool kernel;
 };
 
+/* Each line holds its naming, so its strings last until lines_guard however many more addresses are
+ * named. The frames are borrowed. */
 struct lines {
     VEC_FIELDS(struct line);
 };
+
+void lines_guard(struct lines *lines);
 
 /* Appends, innermost first. The stack may be NULL. */
 void lines_of_stack(struct lines *lines, const struct stack *stack, bool kernel,

@@ -143,7 +143,7 @@ static void add_stack(struct text *out, const struct view *view, const struct st
 {
     if (!stack)
         return;
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     lines_of_stack(&lines, stack, kernel, view);
     text_printf(out, ",\"%s\":{\"end\":\"%s\",\"frames\":[", kernel ? "kernel" : "user",
                 stack_end_name(stack->end));
@@ -155,7 +155,7 @@ static void add_stack(struct text *out, const struct view *view, const struct st
 void json_add_lookup(struct text *out, const struct view *view, uint64_t asked,
                      const struct frame *frame)
 {
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     SCOPED(text) struct text symbol = {0};
     lines_of_frame(&lines, frame, false, view);
     line_add_symbol(&symbol, lines.items);

@@ -2,6 +2,13 @@
 #include "base/file.h"
 #include "output/format.h"
 
+void lines_guard(struct lines *lines)
+{
+    VEC_EACH(line, lines)
+        naming_release(line->naming);
+    VEC_FREE(lines);
+}
+
 void lines_of_frame(struct lines *lines, const struct frame *frame, bool kernel,
                     const struct view *view)
 {
@@ -16,6 +23,7 @@ void lines_of_frame(struct lines *lines, const struct frame *frame, bool kernel,
     for (size_t i = view->no_inline ? count - 1 : 0; i < count; i++) {
         line.source = line.naming->frames[i];
         line.inlined = i + 1 < count;
+        naming_hold(line.naming);
         VEC_PUSH(lines, line);
     }
 }

@@ -1,3 +1,5 @@
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "output/format.h"
 
@@ -11,7 +13,7 @@ struct output {
     struct printer printer;
     struct tally tally;
     bool counting, in_intervals;
-    uint64_t last_forgot;
+    uint64_t last_expiry;
 };
 
 struct printed {
@@ -34,17 +36,11 @@ struct error *format_find(const char *name, const struct format **format)
     return error_usage("-f: '%s' is not one of %s", name, text_string(&names));
 }
 
-static void forget_printed(struct printer *printer)
-{
-    map_clear(&printer->printed_stacks, free);
-    printer->printed_size = 0;
-}
-
 void print_stacks(struct printer *printer, const struct event *event, stacks_printer *print)
 {
     uint64_t serials[2] = {event->kernel ? event->kernel->serial : 0,
                            event->user ? event->user->serial : 0};
-    struct printed *printed = map_get(&printer->printed_stacks, KEY(serials));
+    struct printed *printed = cache_get(&printer->printed_stacks, KEY(serials));
     if (printed) {
         text_append(printer->out, printed->bytes, printed->size);
         return;
@@ -53,14 +49,11 @@ void print_stacks(struct printer *printer, const struct event *event, stacks_pri
     print(&printer->view, event, printer->out);
     size_t size = printer->out->length - start;
 
-    if (printer->printed_size > MAX_PRINTED_SIZE ||
-        printer->printed_stacks.count >= MAX_PRINTED_STACKS)
-        forget_printed(printer);
-    printed = xrealloc(NULL, 1, sizeof(*printed) + size);
+    printed = xmalloc(sizeof(*printed) + size);
     printed->size = size;
     memcpy(printed->bytes, text_string(printer->out) + start, size);
-    map_entry(&printer->printed_stacks, KEY(serials))->value = printed;
-    printer->printed_size += size;
+    cache_put(&printer->printed_stacks, KEY(serials), printed,
+              MAX(size, MAX_PRINTED_SIZE / MAX_PRINTED_STACKS));
 }
 
 static struct error *add(struct sink *sink, const struct event *event)
@@ -77,10 +70,10 @@ static struct error *add(struct sink *sink, const struct event *event)
 static struct error *flush(struct sink *sink, const struct summary *so_far)
 {
     struct output *output = (struct output *)sink;
-    /* In a live run, the stacks of processes that have ended would only pile up. */
-    if (so_far && clock_now() - output->last_forgot > KEEP_PRINTED) {
-        forget_printed(&output->printer);
-        output->last_forgot = clock_now();
+    /* In a live run names can change: a JIT reuses an address, or a debug file arrives. */
+    if (so_far && clock_now() - output->last_expiry > KEEP_PRINTED) {
+        cache_guard(&output->printer.printed_stacks);
+        output->last_expiry = clock_now();
     }
     return outfile_flush(output->printer.file);
 }
@@ -118,7 +111,7 @@ static void destroy(struct sink *sink)
 {
     struct output *output = (struct output *)sink;
     tally_guard(&output->tally);
-    map_clear(&output->printer.printed_stacks, free);
+    cache_guard(&output->printer.printed_stacks);
     outfile_close(output->printer.file);
     free(output);
 }
@@ -128,7 +121,11 @@ struct sink *output_open(const struct format *format, struct outfile *file, stru
 {
     struct output *output = NEW(struct output);
     output->format = format;
-    output->printer = (struct printer){.file = file, .out = &file->buffer, .view = view};
+    output->printer =
+        (struct printer){.file = file,
+                         .out = &file->buffer,
+                         .view = view,
+                         .printed_stacks = {.limit = MAX_PRINTED_SIZE, .destroy = free}};
     output->counting = counting || !format->hit;
     output->sink = (struct sink){.add = add, .flush = flush, .finish = finish, .destroy = destroy};
     if (output->counting && !format->one_document)

@@ -20,7 +20,7 @@ static void walk_stack(const struct path_walker *walker, const struct stack *sta
         text_printf(name, "[incomplete:%s]", stack_end_name(stack->end));
         visit(walker, STEP_INCOMPLETE, name, NULL);
     }
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     lines_of_stack(&lines, stack, kernel, walker->view);
     for (size_t i = lines.count; i--;) {
         line_add_name(name, &lines.items[i], walker->also);

@@ -33,7 +33,7 @@ static void add_line(struct text *out, const struct line *line)
 static void add_stack(struct text *out, const struct view *view, const struct stack *stack,
                       bool kernel)
 {
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     lines_of_stack(&lines, stack, kernel, view);
     VEC_EACH(line, &lines)
         add_line(out, line);

@@ -146,7 +146,7 @@ static uint64_t frame_location(struct profile *profile, const struct frame *fram
     struct map_entry *entry = map_entry(&profile->location_ids, KEY(key));
     if (entry->number)
         return entry->number;
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     lines_of_frame(&lines, frame, false, profile->view);
     Pprof__Location *location = new_location(profile, lines.count);
     VEC_EACH(line, &lines) {

@@ -174,7 +174,7 @@ static void print_end(struct text *out, const struct view *view, const struct st
 
 void text_add_stacks(const struct view *view, const struct event *event, struct text *out)
 {
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     lines_of_stack(&lines, event->kernel, true, view);
     size_t kernel_lines = lines.count;
     lines_of_stack(&lines, event->user, false, view);
@@ -192,7 +192,7 @@ void text_add_stacks(const struct view *view, const struct event *event, struct 
 void text_add_lookup(struct text *out, const struct view *view, uint64_t asked,
                      const struct frame *frame)
 {
-    SCOPED(vec) struct lines lines = {0};
+    SCOPED(lines) struct lines lines = {0};
     SCOPED(text) struct text symbol = {0};
     lines_of_frame(&lines, frame, false, view);
     line_add_symbol(&symbol, lines.items);

@@ -7,6 +7,7 @@
 
 /* In all the stacks of a chunk. The writer closes one long before. */
 #define MAX_STACK_FRAMES (5 << 20)
+#define MIN_OBJECTS_TO_SWEEP 4096
 
 static const char *next_optional_string(struct cursor *cursor)
 {
@@ -76,11 +77,12 @@ static void define_object(struct contents *contents, struct cursor *body, struct
         return;
     }
     map_entry(&shelf->objects, body->span.data, body->span.size)->value = object;
-    VEC_PUSH(&contents->objects, object);
+    VEC_PUSH(&contents->objects, object_hold(object));
 }
 
-/* A JIT may put other code at an address, so each of its symbols gets an object of its own. */
-static struct object *object_of_jit_symbol(struct shelf *shelf, const struct object *jit,
+/* A JIT may put other code at an address, so each of its symbols gets an object of its own. That
+ * is keyed by the JIT's serial, so it holds the JIT's object to keep that from being swept. */
+static struct object *object_of_jit_symbol(struct shelf *shelf, struct object *jit,
                                            const char *symbol)
 {
     SCOPED(heap) char *key = xformat("JIT %ju %s", (uintmax_t)jit->serial, symbol);
@@ -88,6 +90,7 @@ static struct object *object_of_jit_symbol(struct shelf *shelf, const struct obj
     if (!entry->value) {
         struct object *object = entry->value = object_new(OBJECT_JIT, jit->path);
         object->recorded = true;
+        object->parent = object_hold(jit);
     }
     return entry->value;
 }
@@ -185,6 +188,24 @@ static bool read_losses(struct contents *contents, struct cursor body)
     return !body.failed;
 }
 
+static bool release_if_unused(struct map_entry *entry, void *context)
+{
+    (void)context;
+    struct object *object = entry->value;
+    if (object->references > 1 || object->kind == OBJECT_KERNEL)
+        return false;
+    object_release(object);
+    return true;
+}
+
+static void sweep_objects(struct shelf *shelf)
+{
+    if (shelf->objects.count < MIN_OBJECTS_TO_SWEEP || shelf->objects.count < 2 * shelf->kept)
+        return;
+    map_sweep(&shelf->objects, release_if_unused, NULL);
+    shelf->kept = shelf->objects.count;
+}
+
 bool contents_read(struct contents *contents, struct span bytes, struct shelf *shelf)
 {
     struct cursor chunk = cursor_over(bytes, false);
@@ -198,8 +219,11 @@ bool contents_read(struct contents *contents, struct span bytes, struct shelf *s
     struct cursor losses = cursor_split(&chunk, cursor_uleb(&chunk));
     struct cursor definitions = cursor_split(&chunk, cursor_uleb(&chunk));
     contents->hits = cursor_split(&chunk, cursor_uleb(&chunk));
-    return !chunk.failed && read_losses(contents, losses) &&
-           read_definitions(contents, definitions, shelf);
+    if (chunk.failed || !read_losses(contents, losses) ||
+        !read_definitions(contents, definitions, shelf))
+        return false;
+    sweep_objects(shelf);
+    return true;
 }
 
 static struct stack *next_stack(struct contents *contents)
@@ -230,7 +254,7 @@ void contents_guard(struct contents *contents)
     VEC_EACH(stack, &contents->stacks)
         stack_release(*stack);
     VEC_FREE(&contents->probes);
-    VEC_FREE(&contents->objects);
+    objects_guard(&contents->objects);
     VEC_FREE(&contents->frames);
     VEC_FREE(&contents->stacks);
     VEC_FREE(&contents->tasks);

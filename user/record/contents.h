@@ -6,8 +6,12 @@
 
 /* What all the recordings of a run share. Start from zeros and the options. */
 struct shelf {
-    size_t max_stack;   /* longer stacks are cut; 0 for no limit */
-    struct map objects; /* struct object, by definition */
+    size_t max_stack; /* longer stacks are cut; 0 for no limit */
+    /* struct object, by definition. A stream from `record` can go on for weeks, so whenever their
+     * number has doubled, those that nothing else holds are let go, except kernels. An LRU cache
+     * would not do: an object that a tally holds must stay the only one of its definition. */
+    struct map objects;
+    size_t kept; /* by the last such sweep */
 };
 
 void shelf_guard(struct shelf *shelf);
@@ -20,7 +24,7 @@ struct contents {
     struct summary losses; /* since the recording began; `hits` and `delivered` are 0 */
 
     VEC(struct throttled_probe) probes;
-    VEC(struct object *) objects;
+    struct objects objects; /* held */
     struct frames frames;
     VEC(struct stack *) stacks;
     VEC(struct event) tasks;

@@ -6,8 +6,8 @@
 #include <sys/random.h>
 #include <sys/utsname.h>
 
+#include "base/cache.h"
 #include "base/clock.h"
-#include "base/map.h"
 #include "record/chunk.h"
 #include "record/digest.h"
 #include "symbol/symbolizer.h"
@@ -20,10 +20,10 @@
 
 /* Each map gives the number of a definition in the open chunk. */
 struct open_chunk {
-    struct map objects;       /* by serial */
-    struct map frames;        /* by their fields */
-    struct map stacks, tasks; /* by their encoding */
-    struct map stack_serials;
+    struct map objects;         /* by serial */
+    struct map frames;          /* by their fields */
+    struct map stacks, tasks;   /* by their encoding */
+    struct cache stack_serials; /* the most recent; a miss only costs encoding the stack again */
     uint64_t time;
 };
 
@@ -37,7 +37,7 @@ struct writer {
     struct text losses, written_losses;
     struct text definitions, hits, scratch;
     struct open_chunk chunk;
-    struct map digests; /* by the serial of an object */
+    struct cache digests; /* of the most recently used objects, by serial; holds no object */
 };
 
 /* 0 for NULL, or else one more than the length, and then the bytes with a terminator. */
@@ -67,14 +67,12 @@ static struct digest digest_for(struct writer *writer, const struct object *obje
 {
     if (*object->build_id.hex || object->fd < 0)
         return (struct digest){0};
-    if (writer->digests.count >= MAX_CACHED_SERIALS)
-        map_clear(&writer->digests, free);
-    struct map_entry *entry = map_entry(&writer->digests, KEY(object->serial));
-    if (!entry->value) {
-        struct digest digest = digest_of(object->fd);
-        entry->value = xmemdup(&digest, sizeof(digest));
-    }
-    return *(struct digest *)entry->value;
+    const struct digest *known = cache_get(&writer->digests, KEY(object->serial));
+    if (known)
+        return *known;
+    struct digest digest = digest_of(object->fd);
+    cache_put(&writer->digests, KEY(object->serial), xmemdup(&digest, sizeof(digest)), 1);
+    return digest;
 }
 
 static uint64_t object_number(struct writer *writer, const struct object *object)
@@ -134,18 +132,18 @@ static uint64_t stack_number(struct writer *writer, const struct stack *stack)
 {
     if (!stack)
         return 0;
-    struct map *serials = &writer->chunk.stack_serials;
-    if (serials->count >= MAX_CACHED_SERIALS)
-        map_clear(serials, NULL);
-    struct map_entry *entry = map_entry(serials, KEY(stack->serial));
-    if (entry->number)
-        return entry->number;
+    const uint64_t *known = cache_get(&writer->chunk.stack_serials, KEY(stack->serial));
+    if (known)
+        return *known;
     writer->scratch.length = 0;
     text_add_uleb(&writer->scratch, stack->end);
     text_add_uleb(&writer->scratch, stack->count);
     for (size_t i = 0; i < stack->count; i++)
         text_add_uleb(&writer->scratch, frame_number(writer, &stack->frames[i]));
-    return entry->number = intern(writer, &writer->chunk.stacks, DEFINE_STACK);
+    uint64_t number = intern(writer, &writer->chunk.stacks, DEFINE_STACK);
+    cache_put(&writer->chunk.stack_serials, KEY(stack->serial), xmemdup(&number, sizeof(number)),
+              1);
+    return number;
 }
 
 static uint64_t task_number(struct writer *writer, const struct event *event)
@@ -186,7 +184,7 @@ static void open_chunk_clear(struct open_chunk *chunk)
     map_clear(&chunk->frames, NULL);
     map_clear(&chunk->stacks, NULL);
     map_clear(&chunk->tasks, NULL);
-    map_clear(&chunk->stack_serials, NULL);
+    cache_guard(&chunk->stack_serials);
     chunk->time = 0;
 }
 
@@ -257,7 +255,7 @@ static void destroy(struct sink *sink)
 {
     struct writer *writer = (struct writer *)sink;
     open_chunk_clear(&writer->chunk);
-    map_clear(&writer->digests, free);
+    cache_guard(&writer->digests);
     text_guard(&writer->losses);
     text_guard(&writer->written_losses);
     text_guard(&writer->definitions);
@@ -274,6 +272,8 @@ struct error *writer_open(struct outfile *file, struct sink **sink)
     SCOPED(sink) struct sink *opened = &writer->sink;
     writer->sink = (struct sink){.add = add, .flush = flush, .finish = finish, .destroy = destroy};
     writer->file = file;
+    writer->digests = (struct cache){.limit = MAX_CACHED_SERIALS, .destroy = free};
+    writer->chunk.stack_serials = (struct cache){.limit = MAX_CACHED_SERIALS, .destroy = free};
     writer->packer = ZSTD_createCCtx();
     if (!writer->packer)
         return error_new("cannot start zstd");

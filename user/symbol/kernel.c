@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cache.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
@@ -47,8 +48,11 @@ struct kernel {
 
     struct symbols loaded; /* everything else, by run-time address */
     struct modules modules;
-    struct map generated;   /* an object for each BPF function or trampoline, by address and name */
-    struct map unexplained; /* when each address that is in nothing was last looked for */
+    /* An object for each BPF function or trampoline that was hit, by address and name. It goes when
+     * kallsyms no longer lists it. */
+    struct map generated;
+    /* When each of the most recent addresses that are in no symbol was last looked for. */
+    struct cache unexplained;
     uint64_t bpf_summary;
     uint64_t modules_checked, bpf_checked;
 };
@@ -67,6 +71,7 @@ struct kernel *kernel_open_under(const char *folder)
     struct kernel *kernel = NEW(struct kernel);
     pthread_mutex_init(&kernel->lock, NULL);
     kernel->folder = xstrdup(folder);
+    kernel->unexplained = (struct cache){.limit = MAX_UNEXPLAINED, .destroy = free};
     kernel->object = object_new(OBJECT_KERNEL, "[kernel]");
     kernel->object->release = file_contents("%s/proc/sys/kernel/osrelease", folder) ?: xstrdup("");
     kernel->object->build_id = read_build_id(folder, "/sys/kernel/notes");
@@ -98,7 +103,7 @@ void kernel_close(struct kernel *kernel)
     if (!kernel)
         return;
     map_clear(&kernel->generated, release_object);
-    map_guard(&kernel->unexplained);
+    cache_guard(&kernel->unexplained);
     modules_guard(&kernel->modules);
     symbols_guard(&kernel->loaded);
     object_release(kernel->object);
@@ -420,12 +425,12 @@ static void catch_up(struct kernel *kernel, uint64_t address)
 {
     const struct symbol *known = symbols_at(&kernel->loaded, address);
     if (!known) {
-        if (kernel->unexplained.count >= MAX_UNEXPLAINED)
-            map_guard(&kernel->unexplained);
-        struct map_entry *entry = map_entry(&kernel->unexplained, KEY(address));
-        if (!is_due(entry->number))
+        uint64_t *checked = cache_get(&kernel->unexplained, KEY(address));
+        if (!checked)
+            checked = cache_put(&kernel->unexplained, KEY(address), NEW(uint64_t), 1);
+        if (!is_due(*checked))
             return;
-        entry->number = clock_now();
+        *checked = clock_now();
     }
     bool changed = (!known || is_due(kernel->modules_checked)) && update_modules(kernel);
     if (!known || (is_generated(known) && is_due(kernel->bpf_checked)))

@@ -1,18 +1,22 @@
 #include "symbol/perf_map.h"
 
+#include <errno.h>
 #include <search.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cache.h"
 #include "base/file.h"
 #include "base/notice.h"
 #include "base/parse.h"
 
-#define MAX_FILE_SIZE ((off_t)256 << 20)
-#define CHUNK_SIZE ((size_t)64 << 10) /* and so the longest line */
+#define MAX_UNREAD_SIZE ((off_t)256 << 20) /* that one lookup reads */
+#define CHUNK_SIZE ((size_t)64 << 10)      /* and so the longest line */
+#define ENTRY_OVERHEAD 160                 /* of an entry's nodes in the tree and the cache */
 
-struct listed_code {
+struct perf_map_entry {
     struct symbol symbol;
-    bool lent; /* to a caller, so it must stay when it is replaced */
+    struct perf_map *map;
     char name[];
 };
 
@@ -20,29 +24,10 @@ struct perf_map {
     int root, fd;
     const char *path;
     off_t consumed;
-    bool in_long_line;
-    void *tree; /* of entries that do not overlap */
-    VEC(struct listed_code *) retired;
+    bool skipping_line;
+    struct cache entries; /* by start address; owns them */
+    void *tree;           /* the same entries, by extent; none overlap */
 };
-
-struct perf_map *perf_map_open(int root, const char *path)
-{
-    struct perf_map *map = NEW(struct perf_map);
-    *map = (struct perf_map){.root = root, .fd = -1, .path = path};
-    return map;
-}
-
-void perf_map_close(struct perf_map *map)
-{
-    if (!map)
-        return;
-    tdestroy(map->tree, free);
-    VEC_EACH(entry, &map->retired)
-        free(*entry);
-    VEC_FREE(&map->retired);
-    fd_guard(&map->fd);
-    free(map);
-}
 
 /* Extents that overlap are equal. */
 static int compare_extents(const void *left, const void *right)
@@ -53,19 +38,48 @@ static int compare_extents(const void *left, const void *right)
     return a->address - b->address < b->size ? 0 : 1;
 }
 
-static void insert(struct perf_map *map, struct listed_code *entry)
+static void entry_free(void *value)
 {
-    struct listed_code **node;
-    while ((node = tsearch(entry, &map->tree, compare_extents)) && *node != entry) {
-        struct listed_code *old = *node;
-        tdelete(old, &map->tree, compare_extents);
-        if (old->lent)
-            VEC_PUSH(&map->retired, old);
-        else
-            free(old);
-    }
-    if (!node)
+    struct perf_map_entry *entry = value;
+    tdelete(entry, &entry->map->tree, compare_extents);
+    free(entry);
+}
+
+struct perf_map *perf_map_open(int root, const char *path)
+{
+    struct perf_map *map = NEW(struct perf_map);
+    *map = (struct perf_map){.root = root,
+                             .fd = -1,
+                             .path = path,
+                             .entries = {.limit = PERF_MAP_MEMORY, .destroy = entry_free}};
+    return map;
+}
+
+void perf_map_close(struct perf_map *map)
+{
+    if (!map)
+        return;
+    /* Taking the tree apart whole is quicker than entry by entry. */
+    tdestroy(map->tree, free);
+    map->entries.destroy = NULL;
+    cache_guard(&map->entries);
+    fd_guard(&map->fd);
+    free(map);
+}
+
+static void insert(struct perf_map *map, struct perf_map_entry *entry, size_t size)
+{
+    struct perf_map_entry **node;
+    while ((node = tsearch(entry, &map->tree, compare_extents)) && *node != entry)
+        cache_remove(&map->entries, KEY((*node)->symbol.address));
+    if (!node) {
         free(entry);
+        return;
+    }
+    size_t cost = size + ENTRY_OVERHEAD;
+    if (map->entries.cost + cost > PERF_MAP_MEMORY)
+        notice_once(NOTICE_WARNING, "%s is too large; its oldest code gets no names", map->path);
+    cache_put(&map->entries, KEY(entry->symbol.address), entry, cost);
 }
 
 static bool take_number(char **line, uint64_t *number)
@@ -83,10 +97,11 @@ static void read_line(struct perf_map *map, char *line)
     size_t length = strcspn(line, "\r");
     if (!length)
         return;
-    struct listed_code *entry = xcalloc(1, sizeof(*entry) + length + 1);
+    struct perf_map_entry *entry = xcalloc(1, sizeof(*entry) + length + 1);
     memcpy(entry->name, line, length);
     entry->symbol = (struct symbol){.address = address, .size = size, .name = entry->name};
-    insert(map, entry);
+    entry->map = map;
+    insert(map, entry, sizeof(*entry) + length);
 }
 
 /* A line without its end is still being written, and is left for later. */
@@ -98,33 +113,61 @@ static bool read_chunk(struct perf_map *map)
         return false;
     for (char *end; (end = memchr(line, '\n', (size_t)(chunk + size - line))); line = end + 1) {
         *end = '\0';
-        if (!map->in_long_line)
+        if (!map->skipping_line)
             read_line(map, line);
-        map->in_long_line = false;
+        map->skipping_line = false;
     }
     if (line == chunk && size == sizeof(chunk)) {
-        map->in_long_line = true;
+        map->skipping_line = true;
         line += size;
     }
     map->consumed += line - chunk;
     return size == sizeof(chunk);
 }
 
+static void restart_at(struct perf_map *map, off_t offset)
+{
+    cache_guard(&map->entries);
+    map->consumed = offset;
+    map->skipping_line = offset > 0;
+}
+
+/* A hole in a sparse file costs its writer nothing, and must cost little here. */
+static void skip_hole(struct perf_map *map, off_t file_size)
+{
+    off_t data = lseek(map->fd, map->consumed, SEEK_DATA);
+    if (data < 0 && errno == ENXIO)
+        data = file_size;
+    if (data > map->consumed)
+        map->consumed = data;
+}
+
+static void read_new_lines(struct perf_map *map)
+{
+    struct stat status;
+    if (fstat(map->fd, &status))
+        return;
+    if (status.st_size < map->consumed) /* it is being written anew */
+        restart_at(map, 0);
+    /* A skipped line may replace any before it, so those are forgotten too. */
+    if (status.st_size - map->consumed > MAX_UNREAD_SIZE) {
+        notice_once(NOTICE_WARNING, "%s is too large; its oldest code gets no names", map->path);
+        restart_at(map, status.st_size - MAX_UNREAD_SIZE);
+    }
+    while (map->consumed < status.st_size && read_chunk(map))
+        if (map->skipping_line)
+            skip_hole(map, status.st_size);
+}
+
 const struct symbol *perf_map_at(struct perf_map *map, uint64_t address)
 {
     if (map->fd < 0 && (map->fd = file_open(map->root, map->path)) < 0)
         return NULL;
-    while (map->consumed < MAX_FILE_SIZE && read_chunk(map))
-        continue;
-    if (map->consumed >= MAX_FILE_SIZE) {
-        /* What follows may replace any line, so no name can be trusted. */
-        notice_once(NOTICE_WARNING, "%s is too large; its code gets no names", map->path);
-        return NULL;
-    }
-    struct listed_code **node =
+    read_new_lines(map);
+    struct perf_map_entry **node =
         tfind(&(struct symbol){.address = address, .size = 1}, &map->tree, compare_extents);
     if (!node)
         return NULL;
-    (*node)->lent = true;
-    return &(*node)->symbol;
+    const struct perf_map_entry *entry = cache_get(&map->entries, KEY((*node)->symbol.address));
+    return &entry->symbol;
 }

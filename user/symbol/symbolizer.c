@@ -2,9 +2,11 @@
 
 #include <dwarf.h>
 
+#include "base/cache.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/notice.h"
+#include "base/thread.h"
 #include "object/debug_search.h"
 #include "object/debuginfod.h"
 #include "object/elf_tables.h"
@@ -14,6 +16,8 @@
 #include "symbol/listing.h"
 #include "symbol/perf_map.h"
 #include "symbol/units.h"
+
+#define MAX_CACHED_NAMINGS ((size_t)1 << 17)
 
 enum part {
     PART_PROGRAM,
@@ -50,8 +54,11 @@ struct symbolizer {
     uint64_t retry_time;
     struct symbolizer *successor;
 
-    struct map namings;
-    struct map demangled; /* by the address of the mangled name */
+    /* By address: [0] for return addresses and [1] for exact ones. Each keeps the most recently
+     * used, and goes with the symbolizer. */
+    struct cache namings[2];
+    /* By the address of the mangled name, which is in one of the files: so they bound its size. */
+    struct map demangled;
 };
 
 /* A naming while it is put together. */
@@ -60,7 +67,7 @@ struct draft {
     uint64_t address; /* in the file */
     uint64_t inside;  /* the same, or the last byte of the call before it */
     size_t count;
-    struct source_frame frames[MAX_INLINE_DEPTH];
+    struct source_frame *frames; /* room for MAX_INLINE_DEPTH */
 };
 
 static enum symbolizer_depth default_depth = SYMBOLIZER_FULL;
@@ -70,11 +77,31 @@ void symbolizer_set_default_depth(enum symbolizer_depth depth)
     default_depth = depth;
 }
 
+void naming_hold(const struct naming *naming)
+{
+    if (naming)
+        ((struct naming *)naming)->references++;
+}
+
+void naming_release(const struct naming *naming)
+{
+    if (naming && !--((struct naming *)naming)->references)
+        free((struct naming *)naming);
+}
+
+static void release_cached(void *naming)
+{
+    naming_release(naming);
+}
+
 struct symbolizer *symbolizer_open(struct object *object, enum symbolizer_depth depth)
 {
     struct symbolizer *symbolizer = NEW(struct symbolizer);
     symbolizer->object = object;
     symbolizer->depth = depth;
+    for (size_t i = 0; i < ARRAY_SIZE(symbolizer->namings); i++)
+        symbolizer->namings[i] =
+            (struct cache){.limit = MAX_CACHED_NAMINGS, .destroy = release_cached};
     if (object->kind == OBJECT_JIT && object->map_path && !object->recorded)
         symbolizer->jit = perf_map_open(object->root, object->map_path);
     return symbolizer;
@@ -85,7 +112,8 @@ void symbolizer_close(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     symbolizer_close(symbolizer->successor);
-    map_clear(&symbolizer->namings, free);
+    for (size_t i = 0; i < ARRAY_SIZE(symbolizer->namings); i++)
+        cache_guard(&symbolizer->namings[i]);
     map_clear(&symbolizer->demangled, free);
     perf_map_close(symbolizer->jit);
     go_table_close(symbolizer->go);
@@ -106,6 +134,7 @@ static void close_attached(void *symbolizer)
 
 struct symbolizer *symbolizer_of(struct object *object)
 {
+    ASSERT_THREAD(THREAD_MAIN);
     if (!object->attached[ATTACHED_SYMBOLIZER].data)
         object_attach(object, ATTACHED_SYMBOLIZER, symbolizer_open(object, default_depth),
                       close_attached);
@@ -419,7 +448,7 @@ static bool name_from_go(struct symbolizer *symbolizer, struct draft *draft)
     if (!table || !draft->naming->symbol ||
         (!go_has_inline_trees(table) && symbolizer_units(symbolizer)))
         return false;
-    size_t count = go_frames_at(table, draft->inside, draft->frames, ARRAY_SIZE(draft->frames));
+    size_t count = go_frames_at(table, draft->inside, draft->frames, MAX_INLINE_DEPTH);
     draft->count = count ?: 1;
     return count;
 }
@@ -436,20 +465,51 @@ static void find_file_offset(struct symbolizer *symbolizer, struct draft *draft)
         naming->file_offset += draft->address - draft->inside;
 }
 
+/* A perf map or a recording can replace a name at any time. If the symbol is `transient` like
+ * those, the naming gets its own copy, and of the function's name if that comes from the symbol. */
+static struct naming *finish_draft(struct symbolizer *symbolizer, const struct draft *draft,
+                                   bool transient)
+{
+    const char *symbol = draft->naming->symbol;
+    bool unnamed = !draft->frames[draft->count - 1].function;
+    SCOPED(heap) char *demangled = transient && unnamed ? demangle(symbol, true) : NULL;
+    size_t frames_size = draft->count * sizeof(*draft->frames);
+    size_t symbol_size = transient ? strlen(symbol) + 1 : 0;
+    size_t demangled_size = demangled ? strlen(demangled) + 1 : 0;
+
+    struct naming *naming = xmalloc(sizeof(*naming) + frames_size + symbol_size + demangled_size);
+    *naming = *draft->naming;
+    naming->count = draft->count;
+    naming->references = 1;
+    memcpy(naming->frames, draft->frames, frames_size);
+    char *strings = (char *)&naming->frames[naming->count];
+    if (transient)
+        naming->symbol = memcpy(strings, symbol, symbol_size);
+    struct source_frame *outermost = &naming->frames[naming->count - 1];
+    if (demangled)
+        outermost->function = memcpy(strings + symbol_size, demangled, demangled_size);
+    else if (unnamed)
+        outermost->function = transient ? naming->symbol : readable(symbolizer, symbol);
+    return naming;
+}
+
 static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t address, bool exact,
-                                  const struct symbol *symbol)
+                                  const struct symbol *jit_symbol)
 {
     struct naming head = {0};
-    struct draft draft = {
-        .naming = &head, .address = symbolizer_file_address(symbolizer, address), .count = 1};
+    struct source_frame frames[MAX_INLINE_DEPTH];
+    frames[0] = (struct source_frame){0};
+    struct draft draft = {.naming = &head,
+                          .address = symbolizer_file_address(symbolizer, address),
+                          .count = 1,
+                          .frames = frames};
     draft.inside = draft.address - !exact;
     head.address = symbolizer->object->kind == OBJECT_KERNEL ? draft.address : address;
-    symbol = symbol ?: symbols_at(symbolizer_symbols(symbolizer), draft.inside);
+    const struct symbol *symbol =
+        jit_symbol ?: symbols_at(symbolizer_symbols(symbolizer), draft.inside);
     const struct note *note = symbol ? NULL : listed_note(symbolizer->object, address, exact);
     if (symbol || note) {
-        head.symbol =
-            symbol ? symbol->name
-                   : symbols_keep(&symbolizer->own_symbols, note->symbol, strlen(note->symbol));
+        head.symbol = symbol ? symbol->name : note->symbol;
         head.offset = symbol ? draft.address - symbol->address : note->offset;
         head.has_offset = true;
     }
@@ -457,15 +517,17 @@ static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t addres
     if (may_have_source && symbolizer->depth == SYMBOLIZER_FULL &&
         !name_from_go(symbolizer, &draft))
         name_from_dwarf(symbolizer, &draft);
-    struct source_frame *physical = &draft.frames[draft.count - 1];
-    physical->function = physical->function ?: readable(symbolizer, head.symbol);
     find_file_offset(symbolizer, &draft);
+    return finish_draft(symbolizer, &draft, jit_symbol || note);
+}
 
-    head.count = draft.count;
-    struct naming *naming = xcalloc(1, sizeof(head) + head.count * sizeof(*physical));
-    *naming = head;
-    memcpy(naming->frames, draft.frames, head.count * sizeof(*physical));
-    return naming;
+/* A JIT may have put other code at the address since it was named. */
+static bool is_current(const struct naming *naming, const struct symbol *jit_symbol)
+{
+    if (!jit_symbol || !naming->symbol)
+        return !jit_symbol && !naming->symbol;
+    return naming->address - naming->offset == jit_symbol->address &&
+           !strcmp(naming->symbol, jit_symbol->name);
 }
 
 /* Grows with each find: a debug file, DWARF in that file, and its dwz file. */
@@ -497,16 +559,14 @@ const struct naming *symbolizer_name(struct symbolizer *symbolizer, uint64_t add
         retry_download(symbolizer);
     if (symbolizer->successor)
         return symbolizer_name(symbolizer->successor, address, exact);
-    /* A JIT may put other code at an address, so its symbol is part of the key. */
-    const struct symbol *symbol =
+    const struct symbol *jit_symbol =
         symbolizer->jit ? perf_map_at(symbolizer->jit, address - !exact) : NULL;
-    uint64_t key[] = {address, exact, (uintptr_t)symbol};
-    struct map_entry *entry = map_entry(&symbolizer->namings, key, sizeof(key));
-    if (entry->value)
-        return entry->value;
+    struct naming *naming = cache_get(&symbolizer->namings[exact], KEY(address));
+    if (naming && (!symbolizer->jit || is_current(naming, jit_symbol)))
+        return naming;
     if (start(symbolizer, PART_EXPLANATION))
         explain_missing_dwarf(symbolizer);
-    entry->value = make_naming(symbolizer, address, exact, symbol);
+    naming = make_naming(symbolizer, address, exact, jit_symbol);
     report_damage(symbolizer);
-    return entry->value;
+    return cache_put(&symbolizer->namings[exact], KEY(address), naming, 1);
 }

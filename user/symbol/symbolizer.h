@@ -21,8 +21,14 @@ struct naming {
     bool has_file_offset;
     uint64_t file_offset;
     size_t count;
+    unsigned references;
     struct source_frame frames[];
 };
+
+/* Keep a naming and its strings past the next symbolizer_name, though not past its symbolizer. For
+ * the symbolizer's thread. Both accept NULL. */
+void naming_hold(const struct naming *naming);
+void naming_release(const struct naming *naming);
 
 struct symbolizer;
 
@@ -42,7 +48,8 @@ void symbolizer_close(struct symbolizer *symbolizer);
 DEFINE_GUARD(symbolizer, struct symbolizer *, symbolizer_close)
 
 /* Unless `exact`, the address is a return address, and is named for the call before it. The result
- * is cached and lasts as long as the symbolizer. */
+ * lasts until the next call on this symbolizer, unless it is held. Can wait for a download: one
+ * that failed for a reason that may pass is tried again here, after debuginfod's backoff. */
 RETURNS_NONNULL const struct naming *symbolizer_name(struct symbolizer *symbolizer,
                                                      uint64_t address, bool exact);
 

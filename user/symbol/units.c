@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/notice.h"
+#include "base/thread.h"
 #include "object/elf_tables.h"
 #include "symbol/lines.h"
 
@@ -98,6 +99,7 @@ static void find_code_bounds(const struct elf_file *file, struct line_source *so
 
 struct units *units_open(struct elf_file *file, struct elf_file *shared, bool on_host)
 {
+    ASSERT_MAY_WAIT();
     if (!elf_has_contents(file, ".debug_info"))
         return NULL;
     Dwarf *dwarf = begin_dwarf(file);
