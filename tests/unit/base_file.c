@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/line_reader.h"
 #include "base/mapped.h"
-#include "base/parse.h"
 
 static void links_stay_inside_a_root(void **state)
 {
@@ -86,6 +86,15 @@ static void lines_are_read_however_saved(void **state)
     assert_lines(BYTES("\xff\xfex\0\r\0\n\0\xe9\0"), "1:x 2:é ");
     assert_lines(BYTES("\xfe\xff\0x\0\n\x20\xac"), "1:x 2:€ ");
     assert_lines(BYTES("\xff\xfe\x3d\xd8\x00\xde"), "1:😀 ");
+    /* Halves of surrogate pairs, and an odd byte at the end. */
+    assert_lines(BYTES("\xff\xfe\x3d\xd8x\0\0\xde\n\0\x3d\xd8y"), "1:\ufffdx\ufffd 2:\ufffd ");
+    assert_lines(BYTES("\xff\xfex\0y"), "1:x ");
+    SCOPED(text) struct text across_reads = {0};
+    text_add(&across_reads, "\xff\xfe");
+    while (across_reads.length < 65536 - 2)
+        text_append(&across_reads, " ", 2);
+    text_append(&across_reads, BYTES("\x3d\xd8\x00\xde"));
+    assert_lines(across_reads.data, across_reads.length, "1:😀 ");
     assert_lines(BYTES("x\ny\0"), "1:x line 2 holds a zero byte; is this a text file?");
     SCOPED(text) struct text endless = {0};
     text_add_spaces(&endless, MAX_LINE_LENGTH + 1);

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/line_reader.h"
 #include "base/parse.h"
 #include "cli/commands.h"
 #include "cli/symbolize_target.h"
