@@ -41,6 +41,7 @@ uint64_t random_edge_number(uint64_t *seed)
 
 static uint64_t below(struct generator *g, uint64_t limit)
 {
+    assert(limit > 0);
     return random_next(g->seed) % limit;
 }
 
