@@ -64,12 +64,15 @@ start() {
     started+=("$PID")
 }
 
-# end_started: kills whatever `start` began and is still a child of this shell.
+# end_started: kills whatever `start` began and is still a child of this shell, and its children.
+# A traced command would outlive a stacktap that is killed.
 end_started() {
-    local pid
+    local pid children
     for pid in $(jobs -p); do
         if [[ " ${started[*]} " == *" $pid "* ]]; then
-            kill -KILL "$pid" || true
+            children=$(cat "/proc/$pid"/task/*/children) || true
+            # shellcheck disable=SC2086
+            kill -KILL "$pid" $children || true
             wait "$pid" || true
         fi
     done 2>/dev/null

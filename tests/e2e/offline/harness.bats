@@ -58,3 +58,10 @@ load ../helpers
     run -1 "$CHECKOUT/tests/tally" one.tap two.tap absent.tap
     assert_equal "${lines[-1]}" "1 passed, 2 failed"
 }
+
+@test "a started process takes its child with it" {
+    start sh -c 'sleep 600 & echo $! >child; wait'
+    wait_until test -s child
+    end_started
+    wait_until has_ended "$(<child)"
+}
