@@ -134,3 +134,14 @@ void text_guard(struct text *text)
     free(text->data);
     *text = (struct text){0};
 }
+
+void text_add_address(struct text *out, uint64_t address)
+{
+    size_t digits = address ? (size_t)(67 - __builtin_clzll(address)) / 4 : 1;
+    char *at = text_reserve(out, 2 + digits);
+    at[0] = '0';
+    at[1] = 'x';
+    for (size_t i = digits; i--; address >>= 4)
+        at[2 + i] = "0123456789abcdef"[address & 15];
+    out->length += 2 + digits;
+}

@@ -21,6 +21,8 @@ PRINTF(2, 3) void text_printf(struct text *text, const char *format, ...);
 PRINTF(2, 0) void text_vprintf(struct text *text, const char *format, va_list arguments);
 void text_add_hex(struct text *text, const void *bytes, size_t size);
 void text_add_decimal(struct text *text, uint64_t number);
+/* "0x1f" */
+void text_add_address(struct text *out, uint64_t address);
 void text_add_spaces(struct text *text, size_t count);
 /* "12.3 MB" */
 void text_add_size(struct text *text, uint64_t bytes);

@@ -4,7 +4,9 @@
 
 #include "base/notice.h"
 #include "cli/messages.h"
+#include "output/live.h"
 #include "output/output.h"
+#include "output/summary.h"
 #include "record/writer.h"
 
 struct error *results_check(const struct options *options, bool counting)

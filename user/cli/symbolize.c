@@ -5,7 +5,8 @@
 #include "cli/commands.h"
 #include "cli/symbolize_target.h"
 #include "object/debug_search.h"
-#include "output/output.h"
+#include "output/json.h"
+#include "output/text.h"
 
 #define MAX_QUOTED 60
 

@@ -1,6 +1,8 @@
 /* One HTML file: flamegraph.html, then the counts as JSON, then flamegraph.js, which draws them. */
 #include "base/escape.h"
 #include "output/format.h"
+#include "output/path.h"
+#include "output/summary.h"
 
 #define EMBED(name, path)                                                                 \
     __asm__(".pushsection .rodata\n.balign 8\n" #name ": .incbin \"" path "\"\n.byte 0\n" \

@@ -1,5 +1,6 @@
 /* Folded stacks: "comm;outer;inner COUNT". Stacks that have the same names share a line. */
 #include "output/format.h"
+#include "output/path.h"
 
 static void add_step(void *context, enum step_kind kind, const char *name, const struct line *line)
 {

@@ -1,9 +1,13 @@
 /* JSON, one object a line. */
+#include "output/json.h"
+
 #include <math.h>
 
 #include "base/escape.h"
 #include "event/value.h"
-#include "output/format.h"
+#include "output/labels.h"
+#include "output/lines.h"
+#include "output/values.h"
 
 /* Nothing else ends in a bracket, so this tells whether an item is the first of its kind. */
 static void separate(struct text *out)

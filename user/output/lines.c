@@ -1,6 +1,7 @@
+#include "output/lines.h"
+
 #include "base/escape.h"
 #include "base/file.h"
-#include "output/format.h"
 
 void lines_guard(struct lines *lines)
 {

@@ -1,11 +1,14 @@
 /* The live view of `count -i` on a terminal: the stacks of the last interval that fit the screen.
  * Each redraw leaves the terminal in its usual modes, so being stopped or killed does it no harm.
  */
+#include "output/live.h"
+
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
-#include "output/format.h"
+#include "output/output.h"
+#include "output/text.h"
 
 #define HOME "\033[H"
 #define CLEAR_LINE "\033[2K"
@@ -88,7 +91,7 @@ static struct error *interval(struct sink *sink)
         text_add_char(out, '\n');
     live->drawn = true;
     text_printf(out, HOME NO_WRAP CLEAR_LINE "%s  %.0f hits/s in %zu stacks; %" PRIu64 " in all",
-                text_clock(&live->printer, clock_read(CLOCK_REALTIME)),
+                printer_clock(&live->printer, clock_read(CLOCK_REALTIME)),
                 (double)live->recent.total / seconds, live->recent.rows.count, live->hits);
     if (live->dropped)
         text_printf(out, "; %" PRIu64 " lost, skipped or missed", live->dropped);
@@ -111,6 +114,7 @@ static void destroy(struct sink *sink)
 {
     struct live *live = (struct live *)sink;
     tally_guard(&live->recent);
+    printer_guard(&live->printer);
     sink_destroy(live->totals);
     free(live);
 }
@@ -120,7 +124,7 @@ struct sink *output_open_live(struct outfile *file, struct view view)
     struct live *live = NEW(struct live);
     live->sink = (struct sink){add, flush, interval, finish, destroy};
     live->totals = output_open(&text_format, file, view, true);
-    live->printer = (struct printer){.file = file, .out = &file->buffer, .view = view};
+    live->printer = printer_for(file, view);
     live->since = clock_now();
     return &live->sink;
 }

@@ -1,6 +1,9 @@
 /* A path is: container, comm, user stack, kernel stack, and last the probe and values. */
+#include "output/path.h"
+
 #include "base/escape.h"
-#include "output/format.h"
+#include "output/labels.h"
+#include "output/values.h"
 
 /* Visits the name, and empties it. */
 static void visit(const struct path_walker *walker, enum step_kind kind, struct text *name,

@@ -6,6 +6,9 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "output/format.h"
+#include "output/labels.h"
+#include "output/lines.h"
+#include "output/values.h"
 
 static void add_line(struct text *out, const struct line *line)
 {

@@ -7,6 +7,9 @@
 #include "base/escape.h"
 #include "event/value.h"
 #include "output/format.h"
+#include "output/lines.h"
+#include "output/summary.h"
+#include "output/values.h"
 #include "user/output/profile.pb-c.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)

@@ -1,4 +1,6 @@
 /* Text for people: a title, then a table with a line for each function. */
+#include "output/text.h"
+
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -6,7 +8,10 @@
 #include "base/file.h"
 #include "base/glob.h"
 #include "event/value.h"
-#include "output/format.h"
+#include "output/histogram.h"
+#include "output/labels.h"
+#include "output/lines.h"
+#include "output/values.h"
 
 #define BOLD "\033[1m"
 #define FAINT "\033[2m"
@@ -19,8 +24,6 @@
 #define GAP 2
 /* A longer cell pushes the rest of its own line aside, and not the whole column. */
 #define MAX_COLUMN_WIDTH 56
-#define BUCKETS 65
-#define BAR_WIDTH 40
 
 enum column {
     COLUMN_ADDRESS,
@@ -206,17 +209,6 @@ void text_add_lookup(struct text *out, const struct view *view, uint64_t asked,
         print_line(out, view, &table, &lines.items[i], i);
 }
 
-const char *text_clock(struct printer *printer, uint64_t time)
-{
-    if (!*printer->clock || printer->clock_second != time / SECOND) {
-        printer->clock_second = time / SECOND;
-        struct tm local = {0};
-        localtime_r(&(time_t){(time_t)printer->clock_second}, &local);
-        strftime(printer->clock, sizeof(printer->clock), "%H:%M:%S", &local);
-    }
-    return printer->clock;
-}
-
 static void add_title_end(struct text *out, const struct view *view, const struct event *event)
 {
     if (event_has_container(event)) {
@@ -241,7 +233,7 @@ void text_add_row_title(struct text *out, const struct view *view, const struct 
 static void print_hit(struct printer *printer, const struct event *event)
 {
     struct text *out = printer->out;
-    text_add(out, text_clock(printer, event->time));
+    text_add(out, printer_clock(printer, event->time));
     /* A leading 1 keeps the zeros, and gives way to the point. */
     text_add_decimal(out, 1000000 + event->time % SECOND / 1000);
     out->data[out->length - 7] = '.';
@@ -260,83 +252,7 @@ static void print_hit(struct printer *printer, const struct event *event)
     }
 }
 
-/* ---- Counts. Rows that differ only in their KIND_BUCKET value make one histogram. ---- */
-
-struct histogram {
-    struct span key;
-    uint64_t counts[BUCKETS]; /* [n] starts at 2^(n-1) ns; [0] is for 0 */
-};
-
-struct histograms {
-    struct tally merged;
-    struct map of_row;
-};
-
-static void histograms_guard(struct histograms *histograms)
-{
-    tally_guard(&histograms->merged);
-    map_clear(&histograms->of_row, free);
-}
-
-/* Gives the first bucket among a row's values, and the bytes of the others. */
-static bool split_bucket(const struct event *row, struct value *bucket, struct text *others)
-{
-    struct cursor values = cursor_over(row->values, false);
-    for (size_t start = 0; value_next(&values, bucket); start = values.at) {
-        if (bucket->kind != KIND_BUCKET)
-            continue;
-        text_append(others, row->values.data, start);
-        text_append(others, row->values.data + values.at, cursor_left(&values));
-        return true;
-    }
-    return false;
-}
-
-static void histograms_add(struct histograms *histograms, const struct event *row)
-{
-    SCOPED(text) struct text others = {0};
-    struct value bucket;
-    if (!split_bucket(row, &bucket, &others)) {
-        tally_add(&histograms->merged, row);
-        return;
-    }
-    struct event rest = *row;
-    rest.values = (struct span){(const uint8_t *)others.data, others.length};
-    const struct event *merged = tally_add(&histograms->merged, &rest);
-    struct map_entry *entry = map_entry(&histograms->of_row, KEY(merged));
-    if (!entry->value)
-        entry->value = NEW(struct histogram);
-    struct histogram *histogram = entry->value;
-    histogram->key = bucket.key;
-    histogram->counts[bucket.number ? 64 - __builtin_clzll(bucket.number) : 0] += row->count;
-}
-
-static void print_histogram(struct text *out, const struct histogram *histogram)
-{
-    size_t first = BUCKETS, last = 0;
-    uint64_t most = 0;
-    for (size_t i = 0; i < BUCKETS; i++) {
-        if (!histogram->counts[i])
-            continue;
-        first = first < i ? first : i;
-        last = i;
-        most = most > histogram->counts[i] ? most : histogram->counts[i];
-    }
-    text_add_spaces(out, INDENT);
-    escape_plain(out, (const char *)histogram->key.data, histogram->key.size, "");
-    text_add(out, ":\n");
-    for (size_t i = first; i <= last; i++) {
-        SCOPED(text) struct text range = {0};
-        struct value bucket = {.kind = KIND_BUCKET, .number = i ? UINT64_C(1) << (i - 1) : 0};
-        value_add_text(&range, &bucket);
-        uint64_t count = histogram->counts[i];
-        size_t bar = count ? (size_t)((double)count / (double)most * BAR_WIDTH) ?: 1 : 0;
-        text_printf(out, "%20s %10" PRIu64 " |", text_string(&range), count);
-        for (size_t at = 0; at < BAR_WIDTH; at++)
-            text_add_char(out, at < bar ? '@' : ' ');
-        text_add(out, "|\n");
-    }
-}
+/* ---- Counts ---- */
 
 static void print_row(struct printer *printer, const struct event *row, uint64_t total,
                       const struct histogram *histogram)
@@ -350,39 +266,22 @@ static void print_row(struct printer *printer, const struct event *row, uint64_t
     text_add_row_title(out, &printer->view, row);
     text_add_stacks(&printer->view, row, out);
     if (histogram)
-        print_histogram(out, histogram);
+        histogram_add_text(out, histogram, INDENT);
     if (row->kernel || row->user || histogram)
         text_add_char(out, '\n');
-}
-
-static bool has_buckets(const struct counts *counts)
-{
-    VEC_EACH(row, &counts->rows) {
-        struct cursor values = cursor_over((*row)->values, false);
-        for (struct value value; value_next(&values, &value);)
-            if (value.kind == KIND_BUCKET)
-                return true;
-    }
-    return false;
 }
 
 static void print_counts(struct printer *printer, const struct counts *counts)
 {
     if (counts->time)
         text_printf(printer->out, "--- %s, %" PRIu64 " hit%s ---\n",
-                    text_clock(printer, counts->time), counts->total,
+                    printer_clock(printer, counts->time), counts->total,
                     counts->total == 1 ? "" : "s");
     SCOPED(histograms) struct histograms histograms = {0};
-    SCOPED(vec) struct rows merged = {0};
-    if (has_buckets(counts)) {
-        VEC_EACH(row, &counts->rows)
-            histograms_add(&histograms, *row);
-        tally_rows(&histograms.merged, &merged);
-    }
-    const struct rows *rows = merged.count ? &merged : &counts->rows;
+    const struct rows *rows = histograms_merge(&histograms, &counts->rows);
     for (size_t i = 0; i < rows->count && outfile_spill(printer->file); i++)
         print_row(printer, rows->items[i], counts->total,
-                  map_get(&histograms.of_row, KEY(rows->items[i])));
+                  histograms_find(&histograms, rows->items[i]));
 }
 
 const struct format text_format = {.name = "text", .hit = print_hit, .counts = print_counts};

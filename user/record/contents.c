@@ -3,7 +3,7 @@
 #include "event/value.h"
 #include "record/chunk.h"
 #include "record/digest.h"
-#include "symbol/symbolizer.h"
+#include "symbol/listing.h"
 
 /* In all the stacks of a chunk. The writer closes one long before. */
 #define MAX_STACK_FRAMES (5 << 20)

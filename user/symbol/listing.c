@@ -1,7 +1,5 @@
 #include "symbol/listing.h"
 
-#include "symbol/symbolizer.h"
-
 static void listing_free(void *data)
 {
     struct listing *listing = data;

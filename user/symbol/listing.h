@@ -20,3 +20,8 @@ RETURNS_NONNULL struct listing *listing_of(struct object *object);
 /* Each is NULL if there is none. */
 const struct symbols *listed_symbols(const struct object *object);
 const struct note *listed_note(const struct object *object, uint64_t address, bool exact);
+
+/* Tells an object that was read from a recording what an address was called. `symbol` is as in
+ * struct naming. A debug file that is found takes precedence. */
+void object_note_symbol(struct object *object, uint64_t address, bool exact, const char *symbol,
+                        uint64_t offset);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "object/object.h"
+#include "symbol/listing.h"
 
 struct source_frame {
     const char *function; /* demangled; NULL if unknown */
@@ -52,11 +53,6 @@ DEFINE_GUARD(symbolizer, struct symbolizer *, symbolizer_close)
  * that failed for a reason that may pass is tried again here, after debuginfod's backoff. */
 RETURNS_NONNULL const struct naming *symbolizer_name(struct symbolizer *symbolizer,
                                                      uint64_t address, bool exact);
-
-/* Tells an object that was read from a recording what an address was called. `symbol` is as in
- * struct naming. A debug file that is found takes precedence. */
-void object_note_symbol(struct object *object, uint64_t address, bool exact, const char *symbol,
-                        uint64_t offset);
 
 /* ---- For those who look for places by name ----
  * The addresses in these are the file's own. They differ from a frame's address only for the kernel

@@ -6,6 +6,7 @@
 #include <elfutils/libdw.h>
 
 #include "object/elf.h"
+#include "symbol/lines.h"
 
 struct units;
 struct unit;
@@ -25,24 +26,10 @@ Dwarf *units_dwarf(struct units *units);
 /* The unit's root DIE; that of its .dwo file if it is split and the file is there. */
 Dwarf_Die *unit_root(struct unit *unit);
 
-struct line_row {
-    uint64_t address;
-    uint32_t line;
-    uint32_t file : 30;
-    uint32_t is_statement : 1;
-    uint32_t ends_sequence : 1;
-};
-
-struct line_table {
-    VEC(struct line_row) rows; /* by address; rows of one address keep their order */
-    struct strings files; /* normalized paths, by the index that rows and DW_AT_call_file use */
-};
-
 /* Empty if the unit has none. */
 const struct line_table *unit_lines(struct unit *unit);
 /* The same with `files` filled in and perhaps no rows, which is much cheaper. */
 const struct line_table *unit_files(struct unit *unit);
-const struct line_row *line_table_at(const struct line_table *table, uint64_t address);
 
 #define MAX_INLINE_DEPTH 128
 

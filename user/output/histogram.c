@@ -1,0 +1,108 @@
+#include "output/histogram.h"
+
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "output/values.h"
+
+#define BUCKETS 65
+#define BAR_WIDTH 40
+
+struct histogram {
+    struct span key;
+    uint64_t counts[BUCKETS]; /* [n] starts at 2^(n-1) ns; [0] is for 0 */
+};
+
+void histograms_guard(struct histograms *histograms)
+{
+    tally_guard(&histograms->merged);
+    VEC_FREE(&histograms->rows);
+    map_clear(&histograms->of_row, free);
+}
+
+/* Gives the first bucket among a row's values, and the bytes of the others. */
+static bool split_bucket(const struct event *row, struct value *bucket, struct text *others)
+{
+    struct cursor values = cursor_over(row->values, false);
+    for (size_t start = 0; value_next(&values, bucket); start = values.at) {
+        if (bucket->kind != KIND_BUCKET)
+            continue;
+        text_append(others, row->values.data, start);
+        text_append(others, row->values.data + values.at, cursor_left(&values));
+        return true;
+    }
+    return false;
+}
+
+static void histograms_add(struct histograms *histograms, const struct event *row)
+{
+    SCOPED(text) struct text others = {0};
+    struct value bucket;
+    if (!split_bucket(row, &bucket, &others)) {
+        tally_add(&histograms->merged, row);
+        return;
+    }
+    struct event rest = *row;
+    rest.values = (struct span){(const uint8_t *)others.data, others.length};
+    const struct event *merged = tally_add(&histograms->merged, &rest);
+    struct map_entry *entry = map_entry(&histograms->of_row, KEY(merged));
+    if (!entry->value)
+        entry->value = NEW(struct histogram);
+    struct histogram *histogram = entry->value;
+    histogram->key = bucket.key;
+    histogram->counts[bucket.number ? 64 - __builtin_clzll(bucket.number) : 0] += row->count;
+}
+
+static bool has_buckets(const struct rows *rows)
+{
+    VEC_EACH(row, rows) {
+        struct cursor values = cursor_over((*row)->values, false);
+        for (struct value value; value_next(&values, &value);)
+            if (value.kind == KIND_BUCKET)
+                return true;
+    }
+    return false;
+}
+
+const struct rows *histograms_merge(struct histograms *histograms, const struct rows *rows)
+{
+    if (!has_buckets(rows))
+        return rows;
+    VEC_EACH(row, rows)
+        histograms_add(histograms, *row);
+    tally_rows(&histograms->merged, &histograms->rows);
+    return &histograms->rows;
+}
+
+const struct histogram *histograms_find(const struct histograms *histograms,
+                                        const struct event *row)
+{
+    return map_get(&histograms->of_row, KEY(row));
+}
+
+void histogram_add_text(struct text *out, const struct histogram *histogram, size_t indent)
+{
+    size_t first = BUCKETS, last = 0;
+    uint64_t most = 0;
+    for (size_t i = 0; i < BUCKETS; i++) {
+        if (!histogram->counts[i])
+            continue;
+        first = first < i ? first : i;
+        last = i;
+        most = most > histogram->counts[i] ? most : histogram->counts[i];
+    }
+    text_add_spaces(out, indent);
+    escape_plain(out, (const char *)histogram->key.data, histogram->key.size, "");
+    text_add(out, ":\n");
+    for (size_t i = first; i <= last; i++) {
+        SCOPED(text) struct text range = {0};
+        struct value bucket = {.kind = KIND_BUCKET, .number = i ? UINT64_C(1) << (i - 1) : 0};
+        value_add_text(&range, &bucket);
+        uint64_t count = histogram->counts[i];
+        size_t bar = count ? (size_t)((double)count / (double)most * BAR_WIDTH) ?: 1 : 0;
+        text_printf(out, "%20s %10" PRIu64 " |", text_string(&range), count);
+        for (size_t at = 0; at < BAR_WIDTH; at++)
+            text_add_char(out, at < bar ? '@' : ' ');
+        text_add(out, "|\n");
+    }
+}

@@ -1,0 +1,18 @@
+/* The comm and the container of an event as people read them. */
+#pragma once
+
+#include "base/text.h"
+#include "event/event.h"
+
+/* The pod if there is one, and the name or else the short id. Nothing outside a container. */
+void container_add_text(struct text *out, const struct container_label *container);
+
+static inline bool event_has_container(const struct event *event)
+{
+    return event->container.id || event->container.name;
+}
+
+static inline const char *event_comm(const struct event *event)
+{
+    return *event->comm ? event->comm : "[interrupt]";
+}

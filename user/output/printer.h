@@ -1,0 +1,38 @@
+/* What a format prints to, and what it prints. */
+#pragma once
+
+#include "event/outfile.h"
+#include "event/tally.h"
+
+/* The options that shape what is printed. */
+struct view {
+    bool no_inline, addresses, colour;
+};
+
+struct printer {
+    struct outfile *file; /* borrowed */
+    struct text *out;     /* the file's buffer */
+    struct view view;
+    struct cache printed_stacks; /* see print_stacks */
+    uint64_t clock_second;       /* see printer_clock */
+    char clock[16];
+};
+
+struct counts {
+    struct rows rows;
+    uint64_t total;
+    uint64_t time;                 /* the end of an interval, in Unix time; else 0 */
+    const struct summary *summary; /* NULL for an interval */
+};
+
+struct printer printer_for(struct outfile *file, struct view view);
+/* Empties the cache of print_stacks. The printer can be used again. */
+void printer_guard(struct printer *printer);
+
+typedef void stacks_printer(const struct view *view, const struct event *event, struct text *out);
+
+/* Prints both stacks of an event with `print`, or repeats what it gave for them before. The cache
+ * keeps the most recently used 16 MiB of text, and holds no stack. */
+void print_stacks(struct printer *printer, const struct event *event, stacks_printer *print);
+/* "12:04:31", in local time. Valid until the next call. */
+const char *printer_clock(struct printer *printer, uint64_t time);

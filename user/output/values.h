@@ -1,0 +1,8 @@
+/* The values of a hit as people read them, escaped. */
+#pragma once
+
+#include "event/value.h"
+
+/* "key=value key=value", each with a space before it. */
+void values_add_text(struct text *out, struct span values);
+void value_add_text(struct text *out, const struct value *value);
