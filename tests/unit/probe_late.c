@@ -74,6 +74,10 @@ static void only_the_sites_hold_the_object(void **state)
         assert_null(object->attached[i].data);
 }
 
+/* NULL unless a sanitizer has replaced malloc, in which case mallinfo2 counts nothing. */
+__attribute__((weak)) size_t
+sanitizer_allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes");
+
 static size_t heap_after(const struct plan *plan, int objects)
 {
     for (int i = 0; i < objects; i++) {
@@ -82,6 +86,8 @@ static size_t heap_after(const struct plan *plan, int objects)
         assert_true(late.count >= 2);
         sites_release(&late);
     }
+    if (sanitizer_allocated_bytes)
+        return sanitizer_allocated_bytes();
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
 }
@@ -92,10 +98,7 @@ static void memory_does_not_grow(void **state)
     SCOPED(plan) struct plan *plan = plan_of("late_one%return *pair $retval $duration", 0);
     const int objects = 100;
     size_t before = heap_after(plan, objects);
-    if (!before) {
-        print_message("a sanitizer has replaced malloc, so mallinfo2 counts nothing\n");
-        skip();
-    }
+    assert_true(before > 0);
     /* Far less than one allocation for each object. */
     assert_in_range(heap_after(plan, objects), 0, before + (size_t)objects * 4);
 }

@@ -77,7 +77,7 @@ static void a_filter_shows_the_socket_unasked(void **state)
     SCOPED(program) struct program program = {0};
     SCOPED(text) struct text out = {0};
     assert_true(succeeded(compile("t:a:sample", "tcp port 80", &program)));
-    assert_int_equal(VEC_LAST(&program.ops)->code, OP_REQUIRE);
+    assert_true(program.ops.items && VEC_LAST(&program.ops)->code == OP_REQUIRE);
     const struct {
         uint64_t status;
         struct net_tuple tuple;
