@@ -17,10 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void report(const void *bytes, size_t size, size_t choice)
 {
     static const char *const names[] = {"text", "json", "perf", "folded", "pprof", "flamegraph"};
-    SCOPED(reader) struct reader *reader = reader_new(choice % 5);
+    SCOPED(recording_reader) struct recording_reader *reader = recording_reader_new(choice % 5);
     int fd = file_from_memory(bytes, size);
     lseek(fd, 0, SEEK_SET);
-    if (!succeeded(reader_add(reader, fd, "input")))
+    if (!succeeded(recording_reader_add(reader, fd, "input")))
         return;
     const struct format *format;
     struct outfile *file;
@@ -30,23 +30,23 @@ static void report(const void *bytes, size_t size, size_t choice)
     struct sink *sink = output_open(format, file, (struct view){.addresses = true}, choice % 2);
     uint64_t hits = 0;
     for (const struct event *event; hits < MOST_HITS; hits++) {
-        if (!succeeded(reader_next(reader, &event)) || !event)
+        if (!succeeded(recording_reader_next(reader, &event)) || !event)
             break;
         assert(!sink->add(sink, event));
     }
-    struct summary summary = reader_summary(reader, hits);
+    struct summary summary = recording_reader_summary(reader, hits);
     assert(!sink->finish(sink, &summary));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static ZSTD_CCtx *packer;
-    packer = packer ?: ZSTD_createCCtx();
+    static ZSTD_CCtx *compressor;
+    compressor = compressor ?: ZSTD_createCCtx();
     debug_options.no_debuginfod = true;
     report(data, size, size);
     SCOPED(text) struct text framed = {0};
     chunk_add_file_header(&framed);
-    assert(!chunk_add(&framed, packer, (struct span){data, size}));
+    assert(!chunk_add(&framed, compressor, (struct span){data, size}));
     report(framed.data, framed.length, size);
     return 0;
 }

@@ -66,19 +66,19 @@ static void make_recording(struct text *bytes)
     read_back(fd, bytes);
 }
 
-static struct reader *open_bytes(const void *bytes, size_t size)
+static struct recording_reader *open_bytes(const void *bytes, size_t size)
 {
-    struct reader *reader = reader_new(0);
+    struct recording_reader *reader = recording_reader_new(0);
     int fd = file_from_memory(bytes, size);
     lseek(fd, 0, SEEK_SET);
-    assert_null(reader_add(reader, fd, "test"));
+    assert_null(recording_reader_add(reader, fd, "test"));
     return reader;
 }
 
-static const struct event *next(struct reader *reader)
+static const struct event *next(struct recording_reader *reader)
 {
     const struct event *event;
-    assert_null(reader_next(reader, &event));
+    assert_null(recording_reader_next(reader, &event));
     return event;
 }
 
@@ -86,7 +86,7 @@ static const struct event *next(struct reader *reader)
 static unsigned read_hits(const void *bytes, size_t size, uint64_t *lost)
 {
     warnings = 0;
-    SCOPED(reader) struct reader *reader = open_bytes(bytes, size);
+    SCOPED(recording_reader) struct recording_reader *reader = open_bytes(bytes, size);
     unsigned seen = 0;
     for (const struct event *event; (event = next(reader));) {
         assert_in_range(event->time, 0, HITS - 1);
@@ -94,7 +94,7 @@ static unsigned read_hits(const void *bytes, size_t size, uint64_t *lost)
         assert_false(seen >> event->time);
         seen |= 1U << event->time;
     }
-    *lost = reader_summary(reader, 0).lost;
+    *lost = recording_reader_summary(reader, 0).lost;
     return seen;
 }
 
@@ -154,10 +154,10 @@ static void an_unfinished_recording_has_its_hits_and_losses(void **state)
     assert_null(sink->flush(sink, &(struct summary){.lost = 3, .skipped = 2}));
     SCOPED(text) struct text bytes = {0};
     read_back(fd, &bytes);
-    SCOPED(reader) struct reader *reader = open_bytes(bytes.data, bytes.length);
+    SCOPED(recording_reader) struct recording_reader *reader = open_bytes(bytes.data, bytes.length);
     assert_int_equal(next(reader)->time, 5);
     assert_null(next(reader));
-    assert_int_equal(reader_summary(reader, 1).hits, 6);
+    assert_int_equal(recording_reader_summary(reader, 1).hits, 6);
 }
 
 static const char *function_of(const struct frame *frame)
@@ -184,7 +184,7 @@ static void a_jit_address_keeps_the_name_of_its_moment(void **state)
     }
     SCOPED(text) struct text bytes = {0};
     read_back(fd, &bytes);
-    SCOPED(reader) struct reader *reader = open_bytes(bytes.data, bytes.length);
+    SCOPED(recording_reader) struct recording_reader *reader = open_bytes(bytes.data, bytes.length);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         assert_string_equal(function_of(&next(reader)->user->frames[0]), names[i]);
 }
@@ -193,8 +193,8 @@ static void version_1_reads_the_same_on_every_architecture(void **state)
 {
     (void)state;
     struct cursor size = cursor_over((struct span){(const uint8_t *)version_1 + 20, 4}, false);
-    SCOPED(reader)
-    struct reader *reader =
+    SCOPED(recording_reader)
+    struct recording_reader *reader =
         open_bytes(version_1, FILE_HEADER_SIZE + CHUNK_HEADER_SIZE + cursor_u32(&size));
     const struct event *event = next(reader);
     assert_int_equal(event->time, UINT64_C(1700000000000001000));
@@ -211,7 +211,7 @@ static void version_1_reads_the_same_on_every_architecture(void **state)
     assert_int_equal(frame->object->slide, 0x2000000);
     assert_int_equal(frame->runtime_address, UINT64_C(0xffffffff83234567));
     assert_string_equal(event->kernel->frames[0].object->section, ".text");
-    struct summary summary = reader_summary(reader, 2);
+    struct summary summary = recording_reader_summary(reader, 2);
     assert_int_equal(summary.lost, 3);
     assert_true(summary.probes[1].armed_share == 0.25);
 }

@@ -26,7 +26,7 @@ static void on_interrupt(int signal_number)
 
 /* In `record -o - | report -`, Ctrl-C reaches both. Read on to the end that `record` then writes;
  * a second Ctrl-C stops the reading. */
-static void outlast_the_writer(void)
+static void survive_first_interrupt(void)
 {
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
 }
@@ -42,7 +42,7 @@ static struct error *explain_open_failure(int code, const char *path)
     return error;
 }
 
-static struct error *add_input(struct reader *reader, const struct options *options,
+static struct error *add_input(struct recording_reader *reader, const struct options *options,
                                const char *path)
 {
     bool standard = !strcmp(path, "-");
@@ -59,8 +59,8 @@ static struct error *add_input(struct reader *reader, const struct options *opti
         file_is_same(file_identity_of(fd), file_identity_at(options->output)))
         return error_usage("-o would overwrite the recording %s", name);
     if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
-        outlast_the_writer();
-    return reader_add(reader, take_fd(&fd), name);
+        survive_first_interrupt();
+    return recording_reader_add(reader, take_fd(&fd), name);
 }
 
 /* The kernel keeps only the start of a long name. */
@@ -84,15 +84,16 @@ static bool is_selected(const struct options *options, const struct event *event
            (!options->container || label_matches(options->container, &event->container));
 }
 
-static struct error *pass_on(struct reader *reader, const struct options *options,
-                             struct sink *sink, uint64_t *delivered)
+static struct error *deliver_selected(struct recording_reader *reader,
+                                      const struct options *options, struct sink *sink,
+                                      uint64_t *delivered)
 {
     uint64_t seen = 0;
     for (; !options->max_hits || *delivered < options->max_hits; seen++) {
-        if (reader_is_drained(reader))
+        if (recording_reader_is_drained(reader))
             TRY(sink->flush(sink, NULL));
         const struct event *next;
-        TRY(reader_next(reader, &next));
+        TRY(recording_reader_next(reader, &next));
         if (!next)
             break;
         if (!is_selected(options, next))
@@ -110,10 +111,10 @@ static struct error *pass_on(struct reader *reader, const struct options *option
 }
 
 /* Merged recordings may come from several kernels, and -k need be only one of them. */
-static struct error *check_vmlinux(const struct reader *reader)
+static struct error *check_vmlinux(const struct recording_reader *reader)
 {
     SCOPED(objects) struct objects kernels = {0};
-    reader_kernels(reader, &kernels);
+    recording_reader_kernels(reader, &kernels);
     VEC_EACH(kernel, &kernels)
         if (succeeded(debug_check_vmlinux(*kernel)))
             return NULL;
@@ -127,7 +128,8 @@ struct error *report_command(const struct options *options, int *status)
     TRY(results_check(options, counting));
     file_raise_limit(); /* merging keeps every file open */
     signal(SIGPIPE, SIG_IGN);
-    SCOPED(reader) struct reader *reader = reader_new(options->max_stack);
+    SCOPED(recording_reader)
+    struct recording_reader *reader = recording_reader_new(options->max_stack);
     if (!options->arguments.count)
         TRY(add_input(reader, options, DEFAULT_RECORDING));
     VEC_EACH(path, &options->arguments)
@@ -136,8 +138,8 @@ struct error *report_command(const struct options *options, int *status)
     SCOPED(sink) struct sink *sink = NULL;
     TRY(results_open(options, counting, &sink));
     uint64_t delivered = 0;
-    TRY(pass_on(reader, options, sink, &delivered));
-    struct summary summary = reader_summary(reader, delivered);
+    TRY(deliver_selected(reader, options, sink, &delivered));
+    struct summary summary = recording_reader_summary(reader, delivered);
     TRY(sink->finish(sink, &summary));
     results_print_summary(&summary);
     return check_vmlinux(reader);

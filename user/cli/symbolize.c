@@ -10,7 +10,7 @@
 
 #define MAX_QUOTED 60
 
-struct symbolizer {
+struct address_printer {
     const struct symbolize_target *target;
     struct outfile *file;
     struct view view;
@@ -33,9 +33,9 @@ static struct error *check(const struct options *options)
 }
 
 /* The words are separated by blanks or commas. */
-static struct error *print_addresses(const struct symbolizer *symbolizer, char *words)
+static struct error *print_addresses(const struct address_printer *printer, char *words)
 {
-    const struct symbolize_target *target = symbolizer->target;
+    const struct symbolize_target *target = printer->target;
     for (const char *word; (word = strtok_r(words, " \t,", &words));) {
         uint64_t address;
         if (!parse_hex(word, &address))
@@ -43,27 +43,27 @@ static struct error *print_addresses(const struct symbolizer *symbolizer, char *
         struct frame frame = {.object = target->object, .address = address, .exact = true};
         SCOPED(object) struct object *located = NULL;
         if (target->kernel) {
-            struct kernel_location place = kernel_locate(target->kernel, address);
-            frame.object = located = place.object;
-            frame.address = place.address;
+            struct kernel_location location = kernel_locate(target->kernel, address);
+            frame.object = located = location.object;
+            frame.address = location.address;
             frame.runtime_address = address;
         }
-        symbolizer->print(&symbolizer->file->buffer, &symbolizer->view, address, &frame);
+        printer->print(&printer->file->buffer, &printer->view, address, &frame);
     }
     return NULL;
 }
 
 /* Answers before it waits, so that a program can ask one address at a time through pipes. */
-static struct error *print_input(const struct symbolizer *symbolizer)
+static struct error *print_input(const struct address_printer *printer)
 {
     SCOPED(line_reader) struct line_reader reader = {.fd = STDIN_FILENO};
-    for (char *line; outfile_spill(symbolizer->file);) {
+    for (char *line; outfile_spill(printer->file);) {
         if (line_reader_is_drained(&reader))
-            TRY(outfile_flush(symbolizer->file));
+            TRY(outfile_flush(printer->file));
         TRY(error_context(line_reader_next(&reader, &line), "standard input"));
         if (!line)
             break;
-        TRY(error_context(print_addresses(symbolizer, line), "line %u of standard input",
+        TRY(error_context(print_addresses(printer, line), "line %u of standard input",
                           reader.number));
     }
     return NULL;
@@ -84,14 +84,14 @@ struct error *symbolize_command(const struct options *options, int *status)
                           "addresses with -e VMLINUX");
     TRY(outfile_open(NULL, &file));
     bool json = options->format && !strcmp(options->format, "json");
-    struct symbolizer symbolizer = {
+    struct address_printer printer = {
         .target = &target,
         .file = file,
         .view = {.no_inline = options->no_inline, .addresses = options->addresses},
         .print = json ? json_add_lookup : text_add_lookup};
     VEC_EACH(argument, &options->arguments)
-        TRY(print_addresses(&symbolizer, *argument));
-    SCOPED(error) struct error *error = options->arguments.count ? NULL : print_input(&symbolizer);
+        TRY(print_addresses(&printer, *argument));
+    SCOPED(error) struct error *error = options->arguments.count ? NULL : print_input(&printer);
     TRY(outfile_flush(file));
     return TAKE(error);
 }

@@ -45,15 +45,15 @@ void container_release(struct container *container)
 /* ---- From a cgroup to its container ---- */
 
 /* The named containers of one user, listed when first needed. */
-struct census {
-    bool taken, nested;
+struct named_list {
+    bool loaded, nested;
     uint32_t user;
     struct named_containers containers;
 };
 
-static void census_guard(struct census *census)
+static void named_list_guard(struct named_list *list)
 {
-    named_containers_guard(&census->containers);
+    named_containers_guard(&list->containers);
 }
 
 /* The user to whom systemd has handed a cgroup: user@1000.service. */
@@ -98,33 +98,34 @@ static bool owns(const struct named_container *container, const char *path, bool
     return *tail && path_has_tail(path, tail);
 }
 
-static struct container *named_owner(const char *const *names, size_t count, struct census *census)
+static struct container *named_owner(const char *const *names, size_t count,
+                                     struct named_list *list)
 {
     uint32_t user = user_of(names, count - 1);
-    if (!census->taken || census->user != user) {
-        census_guard(census);
-        *census = (struct census){.taken = true, .nested = cgroup_in_namespace(), .user = user};
-        runtimes_list_named(NO_USER, &census->containers);
+    if (!list->loaded || list->user != user) {
+        named_list_guard(list);
+        *list = (struct named_list){.loaded = true, .nested = cgroup_in_namespace(), .user = user};
+        runtimes_list_named(NO_USER, &list->containers);
         if (user != NO_USER)
-            runtimes_list_named(user, &census->containers);
+            runtimes_list_named(user, &list->containers);
     }
     SCOPED(text) struct text path = {0};
     for (size_t i = 0; i < count; i++)
         text_printf(&path, "/%s", names[i]);
-    VEC_EACH(named, &census->containers)
-        if (owns(named, text_string(&path), census->nested))
+    VEC_EACH(named, &list->containers)
+        if (owns(named, text_string(&path), list->nested))
             return container_new(named->id, named->metadata.name ?: named->id, named->metadata.pod);
     return NULL;
 }
 
 /* The container whose top cgroup this is. `known` tells whether a runtime vouches for it. */
-static struct container *container_at(const char *const *names, size_t count, struct census *census,
-                                      bool *known)
+static struct container *container_at(const char *const *names, size_t count,
+                                      struct named_list *list, bool *known)
 {
     SCOPED(heap) char *id = engine_id_of_cgroup(names[count - 1]);
     *known = true;
     if (!id)
-        return named_owner(names, count, census);
+        return named_owner(names, count, list);
     SCOPED(metadata) struct metadata metadata = {0};
     *known = runtimes_describe(id, user_of(names, count - 1), &metadata);
     return container_new(id, metadata.name, metadata.pod);
@@ -133,14 +134,14 @@ static struct container *container_at(const char *const *names, size_t count, st
 struct container *container_of_cgroup(const char *const *names, size_t count, uint32_t pid)
 {
     (void)pid; /* whatever a process could tell about itself, it could also forge */
-    SCOPED(census) struct census census = {0};
+    SCOPED(named_list) struct named_list list = {0};
     SCOPED(container) struct container *outermost = NULL;
     /* The root has no name. */
     for (; count && (!*names[0] || !strcmp(names[0], "/")); count--)
         names++;
     for (size_t depth = 1; depth <= count; depth++) {
         bool known;
-        SCOPED(container) struct container *found = container_at(names, depth, &census, &known);
+        SCOPED(container) struct container *found = container_at(names, depth, &list, &known);
         if (found && known)
             return TAKE(found);
         if (!outermost)
@@ -170,14 +171,14 @@ bool container_matches(const struct container *container, const char *wanted)
 struct search {
     const char *wanted;
     struct numbers *pids;
-    struct census census;
+    struct named_list list;
     struct strings all, matching; /* described for the user */
     bool by_prefix;
 };
 
 static void search_guard(struct search *search)
 {
-    census_guard(&search->census);
+    named_list_guard(&search->list);
     strings_guard(&search->all);
     strings_guard(&search->matching);
 }
@@ -204,7 +205,7 @@ static bool visit_cgroup(const struct cgroup_visit *cgroup, void *context)
     bool known;
     SCOPED(container)
     struct container *container = container_at((const char *const *)cgroup->names->items,
-                                               cgroup->names->count, &search->census, &known);
+                                               cgroup->names->count, &search->list, &known);
     if (!container)
         return true;
     VEC_PUSH(&search->all, describe(container));

@@ -39,8 +39,8 @@ static bool read_file(int root, enum metadata_format format, const char *path, c
 }
 
 PRINTF(3, 4)
-static void consult(struct lookup *lookup, enum metadata_format format, const char *path_format,
-                    ...)
+static void try_state_file(struct lookup *lookup, enum metadata_format format,
+                           const char *path_format, ...)
 {
     if (lookup->metadata->name)
         return;
@@ -58,30 +58,32 @@ static char *configured_directory(int root, enum metadata_format format, const c
     return TAKE(settings.directory);
 }
 
-static void ask_docker(struct lookup *lookup, const char *data_root)
+static void search_docker(struct lookup *lookup, const char *data_root)
 {
     if (data_root)
-        consult(lookup, METADATA_DOCKER_CONFIG, "%s/containers/%s/config.v2.json", data_root,
-                lookup->id);
+        try_state_file(lookup, METADATA_DOCKER_CONFIG, "%s/containers/%s/config.v2.json", data_root,
+                       lookup->id);
 }
 
-static void ask_containerd(struct lookup *lookup, const char *tasks)
+static void search_containerd(struct lookup *lookup, const char *tasks)
 {
     SCOPED(strings) struct strings namespaces = {0};
     file_list(lookup->root, tasks, &namespaces);
     VEC_EACH(space, &namespaces)
-        consult(lookup, METADATA_OCI_CONFIG, "%s/%s/%s/config.json", tasks, *space, lookup->id);
+        try_state_file(lookup, METADATA_OCI_CONFIG, "%s/%s/%s/config.json", tasks, *space,
+                       lookup->id);
 }
 
 /* A DRIVER-containers directory of Podman or CRI-O. Those run with --rm are listed apart. */
-static void ask_store_directory(struct lookup *lookup, const char *directory)
+static void search_store_directory(struct lookup *lookup, const char *directory)
 {
-    consult(lookup, METADATA_OCI_CONFIG, "%s/%s/userdata/config.json", directory, lookup->id);
-    consult(lookup, METADATA_STORAGE_LIST, "%s/volatile-containers.json", directory);
-    consult(lookup, METADATA_STORAGE_LIST, "%s/containers.json", directory);
+    try_state_file(lookup, METADATA_OCI_CONFIG, "%s/%s/userdata/config.json", directory,
+                   lookup->id);
+    try_state_file(lookup, METADATA_STORAGE_LIST, "%s/volatile-containers.json", directory);
+    try_state_file(lookup, METADATA_STORAGE_LIST, "%s/containers.json", directory);
 }
 
-static void ask_store(struct lookup *lookup, const char *store)
+static void search_store(struct lookup *lookup, const char *store)
 {
     SCOPED(strings) struct strings names = {0};
     if (!store || lookup->metadata->name || !file_list(lookup->root, store, &names))
@@ -89,33 +91,33 @@ static void ask_store(struct lookup *lookup, const char *store)
     VEC_EACH(name, &names) {
         SCOPED(heap) char *directory = xformat("%s/%s", store, *name);
         if (ends_with(*name, "-containers"))
-            ask_store_directory(lookup, directory);
+            search_store_directory(lookup, directory);
     }
 }
 
 /* The runtime's own state leads to a store in an unusual place: the bundle is STORE/ID/userdata. */
-static void ask_oci_runtimes(struct lookup *lookup, const char *run)
+static void search_oci_runtimes(struct lookup *lookup, const char *run)
 {
-    consult(lookup, METADATA_OCI_CONFIG, "%s/crun/%s/config.json", run, lookup->id);
-    consult(lookup, METADATA_CRUN_STATUS, "%s/crun/%s/status", run, lookup->id);
-    consult(lookup, METADATA_RUNC_STATE, "%s/runc/%s/state.json", run, lookup->id);
+    try_state_file(lookup, METADATA_OCI_CONFIG, "%s/crun/%s/config.json", run, lookup->id);
+    try_state_file(lookup, METADATA_CRUN_STATUS, "%s/crun/%s/status", run, lookup->id);
+    try_state_file(lookup, METADATA_RUNC_STATE, "%s/runc/%s/state.json", run, lookup->id);
     SCOPED(heap) char *bundle = TAKE(lookup->metadata->directory);
     SCOPED(heap) char *tail = xformat("/%s/userdata", lookup->id);
     if (bundle && ends_with(bundle, tail)) {
         bundle[strlen(bundle) - strlen(tail)] = '\0';
-        ask_store_directory(lookup, bundle);
+        search_store_directory(lookup, bundle);
     }
 }
 
-static void ask_system(struct lookup *lookup)
+static void search_system(struct lookup *lookup)
 {
-    ask_docker(lookup, "/var/lib/docker");
+    search_docker(lookup, "/var/lib/docker");
     for (size_t i = 0; i < ARRAY_SIZE(containerd_tasks); i++)
-        ask_containerd(lookup, containerd_tasks[i]);
-    ask_store(lookup, "/run/containers/storage");
-    ask_store(lookup, "/var/lib/containers/storage");
-    ask_oci_runtimes(lookup, "/run");
-    ask_docker(lookup, "/var/snap/docker/common/var-lib-docker");
+        search_containerd(lookup, containerd_tasks[i]);
+    search_store(lookup, "/run/containers/storage");
+    search_store(lookup, "/var/lib/containers/storage");
+    search_oci_runtimes(lookup, "/run");
+    search_docker(lookup, "/var/snap/docker/common/var-lib-docker");
     if (lookup->metadata->name)
         return;
     SCOPED(heap)
@@ -124,8 +126,8 @@ static void ask_system(struct lookup *lookup)
     SCOPED(heap)
     char *store =
         configured_directory(lookup->root, METADATA_STORAGE_CONF, "/etc/containers/storage.conf");
-    ask_docker(lookup, data_root);
-    ask_store(lookup, store);
+    search_docker(lookup, data_root);
+    search_store(lookup, store);
 }
 
 /* From the host's file, since a name service may be slow and knows only stacktap's own root. */
@@ -145,17 +147,17 @@ static char *home_of(int root, uint32_t user)
     return NULL;
 }
 
-static void ask_rootless(struct lookup *lookup, uint32_t user)
+static void search_rootless(struct lookup *lookup, uint32_t user)
 {
     SCOPED(heap) char *run = xformat("/run/user/%u", user);
-    ask_oci_runtimes(lookup, run);
+    search_oci_runtimes(lookup, run);
     SCOPED(heap) char *home = lookup->metadata->name ? NULL : home_of(lookup->root, user);
     if (!home)
         return;
     SCOPED(heap) char *store = xformat("%s/.local/share/containers/storage", home);
     SCOPED(heap) char *data_root = xformat("%s/.local/share/docker", home);
-    ask_store(lookup, store);
-    ask_docker(lookup, data_root);
+    search_store(lookup, store);
+    search_docker(lookup, data_root);
 }
 
 bool runtimes_describe(const char *id, uint32_t user, struct metadata *metadata)
@@ -166,9 +168,9 @@ bool runtimes_describe(const char *id, uint32_t user, struct metadata *metadata)
         lookup.root = roots->fds[i];
         /* A user may make a cgroup of any name, but must not pass for one of root's containers. */
         if (user == NO_USER)
-            ask_system(&lookup);
+            search_system(&lookup);
         else
-            ask_rootless(&lookup, user);
+            search_rootless(&lookup, user);
     }
     return lookup.known;
 }

@@ -16,7 +16,7 @@
 
 struct debug_options debug_options;
 
-struct hunt {
+struct search_state {
     const struct debug_search *search;
     struct build_id build_id;
     const char *link; /* the name in the debuglink */
@@ -35,34 +35,34 @@ void candidates_guard(struct candidates *candidates)
 }
 
 /* Takes `verdict`. */
-static void pass_over(const struct hunt *hunt, const char *path, bool exists, char *verdict)
+static void reject(const struct search_state *state, const char *path, bool exists, char *verdict)
 {
-    if (hunt->search->passed_over)
-        VEC_PUSH(hunt->search->passed_over, (struct candidate){xstrdup(path), verdict, exists});
+    if (state->search->passed_over)
+        VEC_PUSH(state->search->passed_over, (struct candidate){xstrdup(path), verdict, exists});
     else
         free(verdict);
 }
 
 /* Why the file is not the one, or NULL. */
-static char *mismatch(const struct hunt *hunt, const struct elf_file *file)
+static char *mismatch(const struct search_state *state, const struct elf_file *file)
 {
-    if (*hunt->build_id.hex && !*file->build_id.hex)
+    if (*state->build_id.hex && !*file->build_id.hex)
         return xstrdup("has no build-id");
-    if (*hunt->build_id.hex)
-        return strcmp(file->build_id.hex, hunt->build_id.hex) != 0
+    if (*state->build_id.hex)
+        return strcmp(file->build_id.hex, state->build_id.hex) != 0
                    ? xformat("is from another build, with build-id %s", file->build_id.hex)
                    : NULL;
-    if (!hunt->link || crc32_z(0, file->image.data, file->image.size) != hunt->checksum)
+    if (!state->link || crc32_z(0, file->image.data, file->image.size) != state->checksum)
         return xstrdup("is from another build: its checksum is not the one in the debuglink");
     return NULL;
 }
 
-static PRINTF(3, 4) void try_path(struct hunt *hunt, int root, const char *format, ...)
+static PRINTF(3, 4) void try_path(struct search_state *state, int root, const char *format, ...)
 {
     SCOPED(text) struct text text = {0};
     TEXT_ADD_VARIADIC(&text, format);
     SCOPED(heap) char *key = xformat("%d %s", root, text_string(&text));
-    if (hunt->found || !map_add(&hunt->tried, STRING_KEY(key)))
+    if (state->found || !map_add(&state->tried, STRING_KEY(key)))
         return;
     const char *path = text_string(&text);
     SCOPED(elf_file) struct elf_file *file = NULL;
@@ -71,86 +71,87 @@ static PRINTF(3, 4) void try_path(struct hunt *hunt, int root, const char *forma
         bool exists = error->code != ENOENT && error->code != ENOTDIR;
         const char *reason =
             error->code ? strerror(error->code) : error->message + strlen(path) + 1;
-        pass_over(hunt, path, exists, xstrdup(exists ? reason : "not found"));
+        reject(state, path, exists, xstrdup(exists ? reason : "not found"));
         return;
     }
-    char *verdict = mismatch(hunt, file);
+    char *verdict = mismatch(state, file);
     if (!verdict && elf_has_contents(file, ".debug_info")) {
-        hunt->found = TAKE(file);
-    } else if (!verdict && !hunt->symbols_only &&
+        state->found = TAKE(file);
+    } else if (!verdict && !state->symbols_only &&
                (elf_has_contents(file, ".symtab") || elf_has_contents(file, ".debug_frame") ||
                 elf_has_contents(file, ".debug_str"))) {
-        hunt->symbols_only = TAKE(file);
+        state->symbols_only = TAKE(file);
     } else if (verdict || file->damaged) {
-        pass_over(hunt, path, true, verdict ?: xstrdup("is truncated or corrupt"));
+        reject(state, path, true, verdict ?: xstrdup("is truncated or corrupt"));
     } else {
-        pass_over(hunt, path, false, xstrdup("has no debug information"));
+        reject(state, path, false, xstrdup("has no debug information"));
     }
 }
 
-static void try_build_id(struct hunt *hunt, int root, const char *directory)
+static void try_build_id(struct search_state *state, int root, const char *directory)
 {
-    const char *id = hunt->build_id.hex;
+    const char *id = state->build_id.hex;
     if (strlen(id) > 2)
-        try_path(hunt, root, "%s/.build-id/%.2s/%s.debug", directory, id, id + 2);
+        try_path(state, root, "%s/.build-id/%.2s/%s.debug", directory, id, id + 2);
 }
 
-static void try_program_paths(struct hunt *hunt, int root, const char *directory, bool flat)
+static void try_program_paths(struct search_state *state, int root, const char *directory,
+                              bool flat)
 {
-    const char *path = hunt->search->object->path, *base = path_base(path);
+    const char *path = state->search->object->path, *base = path_base(path);
     SCOPED(heap) char *home = path_directory(path);
-    if (hunt->link)
-        try_path(hunt, root, "%s%s/%s", directory, home, hunt->link);
-    try_path(hunt, root, "%s%s.debug", directory, path);
+    if (state->link)
+        try_path(state, root, "%s%s/%s", directory, home, state->link);
+    try_path(state, root, "%s%s.debug", directory, path);
     if (!flat)
         return;
-    if (hunt->link)
-        try_path(hunt, root, "%s/%s", directory, hunt->link);
-    try_path(hunt, root, "%s/%s.debug", directory, base);
-    try_path(hunt, root, "%s/%s", directory, base);
-    try_path(hunt, root, "%s%s", directory, path);
+    if (state->link)
+        try_path(state, root, "%s/%s", directory, state->link);
+    try_path(state, root, "%s/%s.debug", directory, base);
+    try_path(state, root, "%s/%s", directory, base);
+    try_path(state, root, "%s%s", directory, path);
 }
 
-static void find_for_program(struct hunt *hunt)
+static void find_for_program(struct search_state *state)
 {
-    const struct object *object = hunt->search->object;
+    const struct object *object = state->search->object;
     SCOPED(heap) char *home = path_directory(object->path);
-    try_build_id(hunt, object->root, SYSTEM_DIRECTORY);
-    if (hunt->link) {
-        try_path(hunt, object->root, "%s/%s", home, hunt->link);
-        try_path(hunt, object->root, "%s/.debug/%s", home, hunt->link);
+    try_build_id(state, object->root, SYSTEM_DIRECTORY);
+    if (state->link) {
+        try_path(state, object->root, "%s/%s", home, state->link);
+        try_path(state, object->root, "%s/.debug/%s", home, state->link);
     }
-    try_program_paths(hunt, object->root, SYSTEM_DIRECTORY, false);
+    try_program_paths(state, object->root, SYSTEM_DIRECTORY, false);
     VEC_EACH(directory, &debug_options.directories) {
-        try_build_id(hunt, OWN_ROOT, *directory);
-        try_program_paths(hunt, OWN_ROOT, *directory, true);
+        try_build_id(state, OWN_ROOT, *directory);
+        try_program_paths(state, OWN_ROOT, *directory, true);
     }
-    try_build_id(hunt, OWN_ROOT, SYSTEM_DIRECTORY);
+    try_build_id(state, OWN_ROOT, SYSTEM_DIRECTORY);
 }
 
-static void try_each_match(struct hunt *hunt, const char *directory, const char *pattern)
+static void try_each_match(struct search_state *state, const char *directory, const char *pattern)
 {
     SCOPED(heap) char *whole = xformat("%s/%s", directory, pattern);
     glob_t matches;
-    if (hunt->found || glob(whole, 0, NULL, &matches))
+    if (state->found || glob(whole, 0, NULL, &matches))
         return;
     for (size_t i = 0; i < matches.gl_pathc; i++)
         if (!glob_matches_any("*.gz *.xz *.zst *.py", matches.gl_pathv[i]))
-            try_path(hunt, OWN_ROOT, "%s", matches.gl_pathv[i]);
+            try_path(state, OWN_ROOT, "%s", matches.gl_pathv[i]);
     globfree(&matches);
 }
 
 /* Other releases and flavours are looked at too, to tell a user who installed the wrong one. */
-static void try_kernel_paths(struct hunt *hunt, const char *directory)
+static void try_kernel_paths(struct search_state *state, const char *directory)
 {
-    const char *release = hunt->search->object->release ?: "";
-    try_build_id(hunt, OWN_ROOT, directory);
-    try_path(hunt, OWN_ROOT, "%s/boot/vmlinux-%s", directory, release);
-    try_path(hunt, OWN_ROOT, "%s/lib/modules/%s/vmlinux", directory, release);
-    try_each_match(hunt, directory, "vmlinux*");
-    try_each_match(hunt, directory, "boot/vmlinux*");
-    try_each_match(hunt, directory, "lib/modules/*/vmlinux*");
-    try_each_match(hunt, directory, "usr/lib/modules/*/vmlinux*");
+    const char *release = state->search->object->release ?: "";
+    try_build_id(state, OWN_ROOT, directory);
+    try_path(state, OWN_ROOT, "%s/boot/vmlinux-%s", directory, release);
+    try_path(state, OWN_ROOT, "%s/lib/modules/%s/vmlinux", directory, release);
+    try_each_match(state, directory, "vmlinux*");
+    try_each_match(state, directory, "boot/vmlinux*");
+    try_each_match(state, directory, "lib/modules/*/vmlinux*");
+    try_each_match(state, directory, "usr/lib/modules/*/vmlinux*");
 }
 
 /* Module names have underscores where their files may have dashes. */
@@ -162,130 +163,131 @@ static bool is_file_of_module(const char *file, const char *bracketed)
     return *name == ']' && (!strcmp(file, ".ko") || !strcmp(file, ".ko.debug"));
 }
 
-static void try_module_tree(struct hunt *hunt, const char *top)
+static void try_module_tree(struct search_state *state, const char *top)
 {
-    FTS *tree = hunt->found
+    FTS *tree = state->found
                     ? NULL
                     : fts_open((char *[]){(char *)top, NULL},
                                FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    for (const FTSENT *entry; tree && !hunt->found && (entry = fts_read(tree));)
-        if (is_file_of_module(entry->fts_name, hunt->search->object->path))
-            try_path(hunt, OWN_ROOT, "%s", entry->fts_path);
+    for (const FTSENT *entry; tree && !state->found && (entry = fts_read(tree));)
+        if (is_file_of_module(entry->fts_name, state->search->object->path))
+            try_path(state, OWN_ROOT, "%s", entry->fts_path);
     if (tree)
         fts_close(tree);
 }
 
-static void try_module_paths(struct hunt *hunt, const char *directory)
+static void try_module_paths(struct search_state *state, const char *directory)
 {
-    const char *release = hunt->search->object->release ?: "";
-    try_build_id(hunt, OWN_ROOT, directory);
+    const char *release = state->search->object->release ?: "";
+    try_build_id(state, OWN_ROOT, directory);
     for (int merged = 0; merged < 2; merged++) {
         SCOPED(heap)
         char *top = xformat("%s%s/lib/modules/%s", directory, merged ? "/usr" : "", release);
-        try_module_tree(hunt, top);
+        try_module_tree(state, top);
     }
 }
 
-static void find_for_kernel(struct hunt *hunt)
+static void find_for_kernel(struct search_state *state)
 {
-    const struct object *object = hunt->search->object;
+    const struct object *object = state->search->object;
     bool module = object->kind == OBJECT_MODULE;
-    void (*try_directory)(struct hunt *, const char *) =
+    void (*try_directory)(struct search_state *, const char *) =
         module ? try_module_paths : try_kernel_paths;
     if (debug_options.vmlinux && !module)
-        try_path(hunt, OWN_ROOT, "%s", debug_options.vmlinux);
-    if (hunt->symbols_only)
+        try_path(state, OWN_ROOT, "%s", debug_options.vmlinux);
+    if (state->symbols_only)
         return;
     SCOPED(heap) char *real = debug_options.vmlinux ? realpath(debug_options.vmlinux, NULL) : NULL;
     if (real && module) {
         SCOPED(heap) char *beside = path_directory(real), *above = path_directory(beside);
-        try_module_paths(hunt, above);
+        try_module_paths(state, above);
         if (!strcmp(path_base(real), "vmlinux"))
-            try_module_tree(hunt, beside);
+            try_module_tree(state, beside);
     }
     VEC_EACH(directory, &debug_options.directories) {
         SCOPED(heap) char *unpacked = xformat("%s%s", *directory, SYSTEM_DIRECTORY);
-        try_directory(hunt, *directory);
-        try_directory(hunt, unpacked);
+        try_directory(state, *directory);
+        try_directory(state, unpacked);
         if (module)
-            try_module_tree(hunt, *directory);
+            try_module_tree(state, *directory);
     }
-    try_directory(hunt, SYSTEM_DIRECTORY);
+    try_directory(state, SYSTEM_DIRECTORY);
     if (module) {
-        try_module_paths(hunt, "");
+        try_module_paths(state, "");
     } else {
-        try_each_match(hunt, "/boot", "vmlinux*");
-        try_path(hunt, OWN_ROOT, "/lib/modules/%s/vmlinux", object->release ?: "");
-        try_path(hunt, OWN_ROOT, "/lib/modules/%s/build/vmlinux", object->release ?: "");
+        try_each_match(state, "/boot", "vmlinux*");
+        try_path(state, OWN_ROOT, "/lib/modules/%s/vmlinux", object->release ?: "");
+        try_path(state, OWN_ROOT, "/lib/modules/%s/build/vmlinux", object->release ?: "");
     }
 }
 
 /* A file in a folder that the user named is known by its build-id, whatever it is called. */
-static void try_any_name(struct hunt *hunt, const char *directory)
+static void try_any_name(struct search_state *state, const char *directory)
 {
     SCOPED(strings) struct strings names = {0};
-    if (hunt->found || !*hunt->build_id.hex || !file_list(OWN_ROOT, directory, &names))
+    if (state->found || !*state->build_id.hex || !file_list(OWN_ROOT, directory, &names))
         return;
-    for (size_t i = 0; i < names.count && i < MAX_FOLDER_SCAN && !hunt->found; i++) {
+    for (size_t i = 0; i < names.count && i < MAX_FOLDER_SCAN && !state->found; i++) {
         SCOPED(heap) char *path = xformat("%s/%s", directory, names.items[i]);
         SCOPED(elf_file) struct elf_file *file = NULL;
         if (succeeded(elf_file_open_path(OWN_ROOT, path, &file)) &&
-            !strcmp(file->build_id.hex, hunt->build_id.hex))
-            try_path(hunt, OWN_ROOT, "%s", path);
+            !strcmp(file->build_id.hex, state->build_id.hex))
+            try_path(state, OWN_ROOT, "%s", path);
     }
 }
 
-static struct elf_file *conclude(struct hunt *hunt, bool download)
+static struct elf_file *finish_search(struct search_state *state, bool download)
 {
     VEC_EACH(directory, &debug_options.directories)
-        try_any_name(hunt, *directory);
-    if (!hunt->found && download && !debug_options.no_debuginfod && *hunt->build_id.hex &&
+        try_any_name(state, *directory);
+    if (!state->found && download && !debug_options.no_debuginfod && *state->build_id.hex &&
         debuginfod_is_configured()) {
         SCOPED(heap) char *path = NULL;
         SCOPED(error)
-        struct error *error = debuginfod_fetch(&hunt->build_id, hunt->search->object->path, &path);
-        if (error && error->code == EAGAIN && hunt->search->try_again)
-            *hunt->search->try_again = true;
+        struct error *error =
+            debuginfod_fetch(&state->build_id, state->search->object->path, &path);
+        if (error && error->code == EAGAIN && state->search->try_again)
+            *state->search->try_again = true;
         if (error)
-            pass_over(hunt, "debuginfod", false, xstrdup(error->message));
+            reject(state, "debuginfod", false, xstrdup(error->message));
         else
-            try_path(hunt, OWN_ROOT, "%s", path);
+            try_path(state, OWN_ROOT, "%s", path);
     }
-    map_guard(&hunt->tried);
-    if (!hunt->found)
-        return hunt->symbols_only;
-    elf_file_close(hunt->symbols_only);
-    return hunt->found;
+    map_guard(&state->tried);
+    if (!state->found)
+        return state->symbols_only;
+    elf_file_close(state->symbols_only);
+    return state->found;
 }
 
-static void read_debuglink(struct hunt *hunt, struct elf_file *program)
+static void read_debuglink(struct search_state *state, struct elf_file *program)
 {
     struct cursor link = elf_cursor(program, elf_named_bytes(program, ".gnu_debuglink"));
     const char *name = cursor_string(&link);
     cursor_bytes(&link, -link.at % 4);
-    hunt->checksum = cursor_u32(&link);
+    state->checksum = cursor_u32(&link);
     if (!link.failed && *name)
-        hunt->link = name;
+        state->link = name;
 }
 
 struct elf_file *debug_file_find(const struct debug_search *search)
 {
     const struct object *object = search->object;
-    struct hunt hunt = {.search = search, .build_id = object->build_id};
+    struct search_state state = {.search = search, .build_id = object->build_id};
     if (search->program)
-        read_debuglink(&hunt, search->program);
-    if (!*hunt.build_id.hex && !hunt.link)
+        read_debuglink(&state, search->program);
+    if (!*state.build_id.hex && !state.link)
         return NULL;
     if (object->kind == OBJECT_FILE)
-        find_for_program(&hunt);
+        find_for_program(&state);
     else
-        find_for_kernel(&hunt);
-    if (object->kind == OBJECT_KERNEL && debug_options.vmlinux && hunt.symbols_only &&
-        !strcmp(hunt.symbols_only->path, debug_options.vmlinux)) {
-        map_guard(&hunt.tried);
-        return hunt.symbols_only;
+        find_for_kernel(&state);
+    if (object->kind == OBJECT_KERNEL && debug_options.vmlinux && state.symbols_only &&
+        !strcmp(state.symbols_only->path, debug_options.vmlinux)) {
+        map_guard(&state.tried);
+        return state.symbols_only;
     }
-    return conclude(&hunt, search->download);
+    return finish_search(&state, search->download);
 }
 
 struct elf_file *debug_file_find_shared(const struct debug_search *search, struct elf_file *debug,
@@ -293,8 +295,8 @@ struct elf_file *debug_file_find_shared(const struct debug_search *search, struc
 {
     struct cursor link = elf_cursor(debug, elf_named_bytes(debug, ".gnu_debugaltlink"));
     const char *name = cursor_string(&link);
-    struct hunt hunt = {.search = search,
-                        .build_id = build_id_from_bytes(cursor_bytes(&link, cursor_left(&link)))};
+    struct search_state state = {
+        .search = search, .build_id = build_id_from_bytes(cursor_bytes(&link, cursor_left(&link)))};
     if (link.failed)
         return NULL;
     *wanted = name;
@@ -303,22 +305,22 @@ struct elf_file *debug_file_find_shared(const struct debug_search *search, struc
     char *home = path_directory(debug->path), *real_home = path_directory(real ?: debug->path);
     int root = search->object->root;
     if (*name == '/') {
-        try_path(&hunt, root, "%s", name);
+        try_path(&state, root, "%s", name);
     } else {
-        try_path(&hunt, root, "%s/%s", real_home, name);
-        try_path(&hunt, root, "%s/%s", home, name);
+        try_path(&state, root, "%s/%s", real_home, name);
+        try_path(&state, root, "%s/%s", home, name);
     }
-    try_build_id(&hunt, root, SYSTEM_DIRECTORY);
+    try_build_id(&state, root, SYSTEM_DIRECTORY);
     VEC_EACH(directory, &debug_options.directories) {
-        try_build_id(&hunt, OWN_ROOT, *directory);
-        try_path(&hunt, OWN_ROOT, "%s/%s", *directory, path_base(name));
+        try_build_id(&state, OWN_ROOT, *directory);
+        try_path(&state, OWN_ROOT, "%s/%s", *directory, path_base(name));
         if (strstr(name, "/.dwz/") && !strstr(strstr(name, "/.dwz/"), "/../"))
-            try_path(&hunt, OWN_ROOT, "%s%s", *directory, strstr(name, "/.dwz/"));
+            try_path(&state, OWN_ROOT, "%s%s", *directory, strstr(name, "/.dwz/"));
     }
-    try_build_id(&hunt, OWN_ROOT, SYSTEM_DIRECTORY);
+    try_build_id(&state, OWN_ROOT, SYSTEM_DIRECTORY);
     if (starts_with(name, SYSTEM_DIRECTORY "/.dwz/") && !strstr(name, "/../"))
-        try_path(&hunt, OWN_ROOT, "%s", name);
-    return conclude(&hunt, search->download && !hunt.symbols_only);
+        try_path(&state, OWN_ROOT, "%s", name);
+    return finish_search(&state, search->download && !state.symbols_only);
 }
 
 struct error *debug_check_vmlinux(const struct object *kernel)

@@ -170,9 +170,9 @@ void elf_relocate_debug_sections(struct elf_file *file)
             if (!size || entry.offset > bytes.size || bytes.size - entry.offset < size)
                 continue;
             uint64_t value = elf_symbol_at(&symbols, entry.symbol).address + entry.addend;
-            uint8_t *place = (uint8_t *)bytes.data + entry.offset; /* the mapping is private */
+            uint8_t *field = (uint8_t *)bytes.data + entry.offset; /* the mapping is private */
             for (unsigned i = 0; i < size; i++)
-                place[file->big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
+                field[file->big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
         }
     }
 }

@@ -19,7 +19,7 @@ enum object_kind {
 
 /* What a higher layer keeps with an object. Each has one thread that uses it. */
 enum attachment {
-    ATTACHED_LISTING,
+    ATTACHED_FALLBACK_NAMES,
     ATTACHED_SYMBOLIZER,
     ATTACHED_UNWIND_INFO,
     ATTACHMENTS

@@ -170,9 +170,9 @@ static uint64_t frame_location(struct profile *profile, const struct frame *fram
 }
 
 /* A location that is only a name in brackets. */
-static uint64_t note_location(struct profile *profile, const char *prefix, const char *note)
+static uint64_t marker_location(struct profile *profile, const char *prefix, const char *marker)
 {
-    SCOPED(heap) char *name = xformat("[%s%s]", prefix, note);
+    SCOPED(heap) char *name = xformat("[%s%s]", prefix, marker);
     int64_t key = string_id(profile, name);
     struct map_entry *entry = map_entry(&profile->location_ids, KEY(key));
     if (!entry->number) {
@@ -188,7 +188,7 @@ static void add_stack(struct profile *profile, struct numbers *locations, const 
     for (size_t i = 0; stack && i < stack->count; i++)
         VEC_PUSH(locations, frame_location(profile, &stack->frames[i]));
     if (stack && stack->end != END_COMPLETE)
-        VEC_PUSH(locations, note_location(profile, "incomplete:", stack_end_name(stack->end)));
+        VEC_PUSH(locations, marker_location(profile, "incomplete:", stack_end_name(stack->end)));
 }
 
 static void add_label(struct profile *profile, struct labels *labels, const char *key,
@@ -226,7 +226,7 @@ static void add_sample(struct profile *profile, const struct event *row)
     add_stack(profile, &locations, row->kernel);
     add_stack(profile, &locations, row->user);
     if (!locations.count)
-        VEC_PUSH(&locations, note_location(profile, "", row->probe));
+        VEC_PUSH(&locations, marker_location(profile, "", row->probe));
 
     struct labels labels = {0};
     add_label(profile, &labels, "probe", row->probe);

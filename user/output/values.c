@@ -52,11 +52,11 @@ static void add_bare(struct text *out, const struct value *value)
         value_add_text(out, value);
 }
 
-static void add_endpoint(struct text *out, struct span flow, const struct value *address,
+static void add_endpoint(struct text *out, struct span tuple, const struct value *address,
                          const char *port_key)
 {
     struct value port;
-    bool has_port = value_find(flow, port_key, &port);
+    bool has_port = value_find(tuple, port_key, &port);
     bool bracketed = has_port && memchr(address->bytes.data, ':', address->bytes.size);
     text_add(out, bracketed ? "[" : "");
     add_bare(out, address);
@@ -68,24 +68,24 @@ static void add_endpoint(struct text *out, struct span flow, const struct value 
 }
 
 /* "{tcp 10.0.0.1:80 > 10.0.0.2:4000 state=ESTABLISHED}" */
-static void add_flow(struct text *out, const struct value *flow)
+static void add_net_tuple(struct text *out, const struct value *tuple)
 {
     static const char *const in_front[] = {"protocol", "saddr", "sport", "daddr", "dport"};
     struct value source, destination, member;
-    if (!value_find(flow->bytes, "saddr", &source) ||
-        !value_find(flow->bytes, "daddr", &destination)) {
-        add_group(out, flow);
+    if (!value_find(tuple->bytes, "saddr", &source) ||
+        !value_find(tuple->bytes, "daddr", &destination)) {
+        add_group(out, tuple);
         return;
     }
     text_add_char(out, '{');
-    if (value_find(flow->bytes, "protocol", &member)) {
+    if (value_find(tuple->bytes, "protocol", &member)) {
         add_bare(out, &member);
         text_add_char(out, ' ');
     }
-    add_endpoint(out, flow->bytes, &source, "sport");
+    add_endpoint(out, tuple->bytes, &source, "sport");
     text_add(out, " > ");
-    add_endpoint(out, flow->bytes, &destination, "dport");
-    for (struct cursor members = cursor_over(flow->bytes, false); value_next(&members, &member);) {
+    add_endpoint(out, tuple->bytes, &destination, "dport");
+    for (struct cursor members = cursor_over(tuple->bytes, false); value_next(&members, &member);) {
         bool shown = false;
         for (size_t i = 0; i < ARRAY_SIZE(in_front); i++)
             shown |= value_has_key(&member, in_front[i]);
@@ -149,7 +149,7 @@ void value_add_text(struct text *out, const struct value *value)
         break;
     case KIND_SOCKET:
     case KIND_PACKET:
-        add_flow(out, value);
+        add_net_tuple(out, value);
         break;
     default:
         add_group(out, value);

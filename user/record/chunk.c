@@ -31,15 +31,15 @@ void chunk_add_file_header(struct text *out)
     add_u32(out, RECORDING_VERSION);
 }
 
-struct error *chunk_add(struct text *out, ZSTD_CCtx *packer, struct span contents)
+struct error *chunk_add(struct text *out, ZSTD_CCtx *compressor, struct span contents)
 {
     if (contents.size > MAX_CHUNK_SIZE)
         return error_new("the names in one stack are too long to record; lower --max-stack");
     size_t room = ZSTD_compressBound(contents.size);
     char *header = text_reserve(out, CHUNK_HEADER_SIZE + room);
     char *packed = header + CHUNK_HEADER_SIZE;
-    size_t size =
-        ZSTD_compressCCtx(packer, packed, room, contents.data, contents.size, COMPRESSION_LEVEL);
+    size_t size = ZSTD_compressCCtx(compressor, packed, room, contents.data, contents.size,
+                                    COMPRESSION_LEVEL);
     if (ZSTD_isError(size))
         return error_new("cannot compress the recording: %s", ZSTD_getErrorName(size));
     text_add(out, CHUNK_MARKER);
@@ -122,12 +122,12 @@ struct error *chunk_source_start(struct chunk_source *source)
 
 static bool unpack(struct chunk_source *source, struct span packed, size_t size)
 {
-    if (!source->unpacker)
-        source->unpacker = ZSTD_createDCtx();
+    if (!source->decompressor)
+        source->decompressor = ZSTD_createDCtx();
     source->contents.length = 0;
     char *room = text_reserve(&source->contents, size);
-    if (!source->unpacker ||
-        ZSTD_decompressDCtx(source->unpacker, room, size, packed.data, packed.size) != size)
+    if (!source->decompressor ||
+        ZSTD_decompressDCtx(source->decompressor, room, size, packed.data, packed.size) != size)
         return false;
     source->contents.length = size;
     return true;
@@ -196,7 +196,7 @@ struct error *chunk_source_next(struct chunk_source *source, struct span *conten
             return NULL;
         }
         if (find_marker(source) || verdict == CHUNK_DAMAGED)
-            source->damaged_places++;
+            source->damaged_ranges++;
         else
             source->cut = true;
     }
@@ -207,5 +207,5 @@ void chunk_source_guard(struct chunk_source *source)
 {
     text_guard(&source->input);
     text_guard(&source->contents);
-    ZSTD_freeDCtx(source->unpacker);
+    ZSTD_freeDCtx(source->decompressor);
 }

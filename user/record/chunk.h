@@ -30,20 +30,20 @@ enum chunk_flag {
 
 void chunk_add_file_header(struct text *out);
 /* Compresses and frames the contents. */
-MUST_CHECK struct error *chunk_add(struct text *out, ZSTD_CCtx *packer, struct span contents);
+MUST_CHECK struct error *chunk_add(struct text *out, ZSTD_CCtx *compressor, struct span contents);
 
 /* Start from {.fd = ..., .name = ...}; both are borrowed. */
 struct chunk_source {
     int fd;
     const char *name;
-    uint64_t damaged_places; /* runs of bytes that were skipped */
+    uint64_t damaged_ranges; /* runs of bytes that were skipped */
     bool cut;                /* the input ended inside a header or a chunk */
 
     struct text input, contents;
     size_t consumed;
     bool ended;
     int failure;
-    ZSTD_DCtx *unpacker;
+    ZSTD_DCtx *decompressor;
 };
 
 /* Refuses whatever is not a recording of a known version. */

@@ -3,7 +3,7 @@
 #include "event/value.h"
 #include "record/chunk.h"
 #include "record/digest.h"
-#include "symbol/listing.h"
+#include "symbol/fallback.h"
 
 /* In all the stacks of a chunk. The writer closes one long before. */
 #define MAX_STACK_FRAMES (5 << 20)
@@ -67,26 +67,27 @@ static struct object *read_object(struct cursor *body)
     return TAKE(object);
 }
 
-static void define_object(struct contents *contents, struct cursor *body, struct shelf *shelf)
+static void define_object(struct contents *contents, struct cursor *body,
+                          struct read_context *shared)
 {
-    struct object *object = map_get(&shelf->objects, body->span.data, body->span.size);
+    struct object *object = map_get(&shared->objects, body->span.data, body->span.size);
     if (!object)
         object = read_object(body);
     if (!object) {
         cursor_fail(body);
         return;
     }
-    map_entry(&shelf->objects, body->span.data, body->span.size)->value = object;
+    map_entry(&shared->objects, body->span.data, body->span.size)->value = object;
     VEC_PUSH(&contents->objects, object_hold(object));
 }
 
 /* A JIT may put other code at an address, so each of its symbols gets an object of its own. That
  * is keyed by the JIT's serial, so it holds the JIT's object to keep that from being swept. */
-static struct object *object_of_jit_symbol(struct shelf *shelf, struct object *jit,
+static struct object *object_of_jit_symbol(struct read_context *shared, struct object *jit,
                                            const char *symbol)
 {
     SCOPED(heap) char *key = xformat("JIT %ju %s", (uintmax_t)jit->serial, symbol);
-    struct map_entry *entry = map_entry(&shelf->objects, STRING_KEY(key));
+    struct map_entry *entry = map_entry(&shared->objects, STRING_KEY(key));
     if (!entry->value) {
         struct object *object = entry->value = object_new(OBJECT_JIT, jit->path);
         object->recorded = true;
@@ -95,7 +96,8 @@ static struct object *object_of_jit_symbol(struct shelf *shelf, struct object *j
     return entry->value;
 }
 
-static void define_frame(struct contents *contents, struct cursor *body, struct shelf *shelf)
+static void define_frame(struct contents *contents, struct cursor *body,
+                         struct read_context *shared)
 {
     uint64_t object = next_within(body, 0, contents->objects.count);
     uint64_t flags = cursor_uleb(body);
@@ -107,7 +109,7 @@ static void define_frame(struct contents *contents, struct cursor *body, struct 
     const char *symbol = next_optional_string(body);
     uint64_t offset = cursor_uleb(body);
     if (frame.object && frame.object->kind == OBJECT_JIT && symbol)
-        frame.object = object_of_jit_symbol(shelf, frame.object, symbol);
+        frame.object = object_of_jit_symbol(shared, frame.object, symbol);
     if (frame.object && symbol && !body->failed)
         object_note_symbol(frame.object, frame.address, frame.exact, symbol, offset);
     VEC_PUSH(&contents->frames, frame);
@@ -147,17 +149,18 @@ static void define_task(struct contents *contents, struct cursor *body)
     VEC_PUSH(&contents->tasks, task);
 }
 
-static bool read_definitions(struct contents *contents, struct cursor all, struct shelf *shelf)
+static bool read_definitions(struct contents *contents, struct cursor all,
+                             struct read_context *shared)
 {
     while (cursor_left(&all)) {
         uint64_t kind = cursor_uleb(&all);
         struct cursor body = cursor_split(&all, cursor_uleb(&all));
         if (kind == DEFINE_OBJECT)
-            define_object(contents, &body, shelf);
+            define_object(contents, &body, shared);
         else if (kind == DEFINE_FRAME)
-            define_frame(contents, &body, shelf);
+            define_frame(contents, &body, shared);
         else if (kind == DEFINE_STACK)
-            define_stack(contents, &body, shelf->max_stack);
+            define_stack(contents, &body, shared->max_stack);
         else if (kind == DEFINE_TASK)
             define_task(contents, &body);
         if (body.failed)
@@ -198,15 +201,15 @@ static bool release_if_unused(struct map_entry *entry, void *context)
     return true;
 }
 
-static void sweep_objects(struct shelf *shelf)
+static void sweep_objects(struct read_context *shared)
 {
-    if (shelf->objects.count < MIN_OBJECTS_TO_SWEEP || shelf->objects.count < 2 * shelf->kept)
+    if (shared->objects.count < MIN_OBJECTS_TO_SWEEP || shared->objects.count < 2 * shared->kept)
         return;
-    map_sweep(&shelf->objects, release_if_unused, NULL);
-    shelf->kept = shelf->objects.count;
+    map_sweep(&shared->objects, release_if_unused, NULL);
+    shared->kept = shared->objects.count;
 }
 
-bool contents_read(struct contents *contents, struct span bytes, struct shelf *shelf)
+bool contents_read(struct contents *contents, struct span bytes, struct read_context *shared)
 {
     struct cursor chunk = cursor_over(bytes, false);
     contents->recording = cursor_uleb(&chunk);
@@ -220,9 +223,9 @@ bool contents_read(struct contents *contents, struct span bytes, struct shelf *s
     struct cursor definitions = cursor_split(&chunk, cursor_uleb(&chunk));
     contents->hits = cursor_split(&chunk, cursor_uleb(&chunk));
     if (chunk.failed || !read_losses(contents, losses) ||
-        !read_definitions(contents, definitions, shelf))
+        !read_definitions(contents, definitions, shared))
         return false;
-    sweep_objects(shelf);
+    sweep_objects(shared);
     return true;
 }
 
@@ -266,7 +269,7 @@ static void release(void *object)
     object_release(object);
 }
 
-void shelf_guard(struct shelf *shelf)
+void read_context_guard(struct read_context *shared)
 {
-    map_clear(&shelf->objects, release);
+    map_clear(&shared->objects, release);
 }

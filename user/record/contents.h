@@ -5,7 +5,7 @@
 #include "event/event.h"
 
 /* What all the recordings of a run share. Start from zeros and the options. */
-struct shelf {
+struct read_context {
     size_t max_stack; /* longer stacks are cut; 0 for no limit */
     /* struct object, by definition. A stream from `record` can go on for weeks, so whenever their
      * number has doubled, those that nothing else holds are let go, except kernels. An LRU cache
@@ -14,7 +14,7 @@ struct shelf {
     size_t kept; /* by the last such sweep */
 };
 
-void shelf_guard(struct shelf *shelf);
+void read_context_guard(struct read_context *shared);
 
 /* Borrows the chunk's bytes. */
 struct contents {
@@ -34,7 +34,7 @@ struct contents {
 };
 
 /* Reads all but the hits, into zeroed contents. False if the bytes are malformed. */
-bool contents_read(struct contents *contents, struct span bytes, struct shelf *shelf);
+bool contents_read(struct contents *contents, struct span bytes, struct read_context *shared);
 /* False at the end, or at a malformed hit, which sets hits.failed. */
 bool contents_next_hit(struct contents *contents, struct event *event);
 /* Leaves it zeroed. */

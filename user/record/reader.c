@@ -27,18 +27,18 @@ struct input {
     VEC(struct progress) runs;
 };
 
-struct reader {
-    struct shelf shelf;
+struct recording_reader {
+    struct read_context shared;
     VEC(struct input *) inputs;
     VEC(struct input *) heap; /* those that have a next hit, the earliest first */
     bool started;
     VEC(struct throttled_probe) probes;
 };
 
-struct reader *reader_new(size_t max_stack)
+struct recording_reader *recording_reader_new(size_t max_stack)
 {
-    struct reader *reader = NEW(struct reader);
-    reader->shelf.max_stack = max_stack;
+    struct recording_reader *reader = NEW(struct recording_reader);
+    reader->shared.max_stack = max_stack;
     return reader;
 }
 
@@ -56,7 +56,7 @@ static void input_free(struct input *input)
     free(input);
 }
 
-void reader_free(struct reader *reader)
+void recording_reader_free(struct recording_reader *reader)
 {
     if (!reader)
         return;
@@ -65,11 +65,11 @@ void reader_free(struct reader *reader)
     VEC_FREE(&reader->inputs);
     VEC_FREE(&reader->heap);
     VEC_FREE(&reader->probes);
-    shelf_guard(&reader->shelf);
+    read_context_guard(&reader->shared);
     free(reader);
 }
 
-struct error *reader_add(struct reader *reader, int fd, const char *name)
+struct error *recording_reader_add(struct recording_reader *reader, int fd, const char *name)
 {
     struct input *input = NEW(struct input);
     input->index = reader->inputs.count;
@@ -79,7 +79,7 @@ struct error *reader_add(struct reader *reader, int fd, const char *name)
     return chunk_source_start(&input->source);
 }
 
-static void note_progress(struct input *input)
+static void update_progress(struct input *input)
 {
     const struct contents *chunk = &input->contents;
     struct progress *run = input->runs.count ? VEC_LAST(&input->runs) : NULL;
@@ -119,7 +119,7 @@ static void warn_of_damage(const struct input *input)
         finished &= run->finished;
     }
     /* No later chunk tells of damage at the very end. */
-    chunks = chunks ?: input->source.damaged_places;
+    chunks = chunks ?: input->source.damaged_ranges;
     if (hits)
         notice(NOTICE_WARNING, "%s: skipped %" PRIu64 " damaged chunk%s; %" PRIu64 " hit%s lost",
                input->name, chunks, chunks == 1 ? "" : "s", hits, hits == 1 ? " is" : "s are");
@@ -134,10 +134,10 @@ static void warn_of_damage(const struct input *input)
 }
 
 /* Loads the input's next hit, or says that it has ended. */
-static struct error *advance(struct reader *reader, struct input *input, bool *ended)
+static struct error *advance(struct recording_reader *reader, struct input *input, bool *ended)
 {
     while (!contents_next_hit(&input->contents, &input->next)) {
-        input->source.damaged_places += input->contents.hits.failed;
+        input->source.damaged_ranges += input->contents.hits.failed;
         contents_guard(&input->contents);
         struct span bytes;
         TRY(chunk_source_next(&input->source, &bytes));
@@ -146,8 +146,8 @@ static struct error *advance(struct reader *reader, struct input *input, bool *e
             *ended = true;
             return NULL;
         }
-        if (contents_read(&input->contents, bytes, &reader->shelf))
-            note_progress(input);
+        if (contents_read(&input->contents, bytes, &reader->shared))
+            update_progress(input);
         else
             cursor_fail(&input->contents.hits);
     }
@@ -160,7 +160,7 @@ static bool is_earlier(const struct input *a, const struct input *b)
     return (COMPARE(a->next.time, b->next.time) ?: COMPARE(a->index, b->index)) < 0;
 }
 
-static void sift_down(struct reader *reader, size_t at)
+static void sift_down(struct recording_reader *reader, size_t at)
 {
     struct input **heap = reader->heap.items;
     for (size_t child; (child = 2 * at + 1) < reader->heap.count; at = child) {
@@ -173,7 +173,7 @@ static void sift_down(struct reader *reader, size_t at)
     }
 }
 
-static struct error *start(struct reader *reader)
+static struct error *start(struct recording_reader *reader)
 {
     reader->started = true;
     VEC_EACH(input, &reader->inputs) {
@@ -187,7 +187,7 @@ static struct error *start(struct reader *reader)
     return NULL;
 }
 
-struct error *reader_next(struct reader *reader, const struct event **event)
+struct error *recording_reader_next(struct recording_reader *reader, const struct event **event)
 {
     if (!reader->started) {
         TRY(start(reader));
@@ -202,12 +202,13 @@ struct error *reader_next(struct reader *reader, const struct event **event)
     return NULL;
 }
 
-bool reader_is_drained(const struct reader *reader)
+bool recording_reader_is_drained(const struct recording_reader *reader)
 {
     return !reader->heap.count || !cursor_left(&reader->heap.items[0]->contents.hits);
 }
 
-static void add_run(struct reader *reader, struct summary *sum, const struct progress *run)
+static void add_run(struct recording_reader *reader, struct summary *sum,
+                    const struct progress *run)
 {
     sum->lost += run->losses.lost;
     sum->skipped += run->losses.skipped;
@@ -218,7 +219,7 @@ static void add_run(struct reader *reader, struct summary *sum, const struct pro
         VEC_PUSH(&reader->probes, *probe);
 }
 
-struct summary reader_summary(struct reader *reader, uint64_t delivered)
+struct summary recording_reader_summary(struct recording_reader *reader, uint64_t delivered)
 {
     struct summary sum = {.delivered = delivered};
     reader->probes.count = 0;
@@ -241,9 +242,9 @@ struct summary reader_summary(struct reader *reader, uint64_t delivered)
     return sum;
 }
 
-void reader_kernels(const struct reader *reader, struct objects *kernels)
+void recording_reader_kernels(const struct recording_reader *reader, struct objects *kernels)
 {
-    MAP_EACH(entry, &reader->shelf.objects) {
+    MAP_EACH(entry, &reader->shared.objects) {
         struct object *object = entry->value;
         if (object->kind == OBJECT_KERNEL)
             VEC_PUSH(kernels, object_hold(object));

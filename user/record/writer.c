@@ -30,7 +30,7 @@ struct open_chunk {
 struct writer {
     struct sink sink;
     struct outfile *file;
-    ZSTD_CCtx *packer;
+    ZSTD_CCtx *compressor;
     struct utsname host;
     uint64_t id, sequence, closed_at;
     uint64_t hits_before, hit_count;
@@ -160,7 +160,7 @@ static uint64_t task_number(struct writer *writer, const struct event *event)
     return intern(writer, &writer->chunk.tasks, DEFINE_TASK);
 }
 
-static void note_losses(struct writer *writer, const struct summary *summary)
+static void encode_losses(struct writer *writer, const struct summary *summary)
 {
     struct text *out = &writer->losses;
     out->length = 0;
@@ -209,7 +209,7 @@ static struct error *close_chunk(struct writer *writer, unsigned flags)
     writer->written_losses.length = 0;
     text_append(&writer->written_losses, writer->losses.data, writer->losses.length);
     writer->closed_at = clock_now();
-    TRY(chunk_add(&writer->file->buffer, writer->packer,
+    TRY(chunk_add(&writer->file->buffer, writer->compressor,
                   (struct span){(uint8_t *)out->data, out->length}));
     return outfile_flush(writer->file);
 }
@@ -237,7 +237,7 @@ static struct error *flush(struct sink *sink, const struct summary *so_far)
 {
     struct writer *writer = (struct writer *)sink;
     if (so_far)
-        note_losses(writer, so_far);
+        encode_losses(writer, so_far);
     const struct text *now = &writer->losses, *before = &writer->written_losses;
     bool news = writer->hit_count || now->length != before->length ||
                 memcmp(now->data, before->data, now->length) != 0;
@@ -247,7 +247,7 @@ static struct error *flush(struct sink *sink, const struct summary *so_far)
 static struct error *finish(struct sink *sink, const struct summary *summary)
 {
     struct writer *writer = (struct writer *)sink;
-    note_losses(writer, summary);
+    encode_losses(writer, summary);
     return close_chunk(writer, IS_LAST_CHUNK);
 }
 
@@ -261,7 +261,7 @@ static void destroy(struct sink *sink)
     text_guard(&writer->definitions);
     text_guard(&writer->hits);
     text_guard(&writer->scratch);
-    ZSTD_freeCCtx(writer->packer);
+    ZSTD_freeCCtx(writer->compressor);
     outfile_close(writer->file);
     free(writer);
 }
@@ -274,14 +274,14 @@ struct error *writer_open(struct outfile *file, struct sink **sink)
     writer->file = file;
     writer->digests = (struct cache){.limit = MAX_CACHED_SERIALS, .destroy = free};
     writer->chunk.stack_serials = (struct cache){.limit = MAX_CACHED_SERIALS, .destroy = free};
-    writer->packer = ZSTD_createCCtx();
-    if (!writer->packer)
+    writer->compressor = ZSTD_createCCtx();
+    if (!writer->compressor)
         return error_new("cannot start zstd");
     uname(&writer->host);
     if (getrandom(&writer->id, sizeof(writer->id), GRND_NONBLOCK) != sizeof(writer->id))
         writer->id = clock_read(CLOCK_REALTIME);
     writer->closed_at = clock_now();
-    note_losses(writer, &(struct summary){0});
+    encode_losses(writer, &(struct summary){0});
     text_append(&writer->written_losses, writer->losses.data, writer->losses.length);
 
     chunk_add_file_header(&file->buffer);

@@ -131,8 +131,8 @@ static struct cursor dynamic_relocations(const struct elf_file *file)
 static uint64_t pointer_at(const struct elf_file *file, uint64_t base, unsigned index)
 {
     uint64_t address = base + (uint64_t)index * file->word_size;
-    struct cursor place = elf_cursor(file, elf_bytes_at(file, address));
-    uint64_t value = cursor_uint(&place, file->word_size);
+    struct cursor pointer = elf_cursor(file, elf_bytes_at(file, address));
+    uint64_t value = cursor_uint(&pointer, file->word_size);
     struct cursor relocations = dynamic_relocations(file);
     for (struct elf_relocation entry; !value && elf_next_relocation(&relocations, &entry);)
         if (entry.offset == address)

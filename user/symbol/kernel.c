@@ -15,17 +15,17 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "symbol/fallback.h"
 #include "symbol/kallsyms.h"
-#include "symbol/listing.h"
 
 #define MAX_SYMBOL_SIZE ((uint64_t)32 << 20)
 #define MAX_HEAD_SIZE ((uint64_t)256 << 10) /* of what comes before _stext */
 #define MAX_IMAGE_SIZE ((uint64_t)1 << 30)
-#define MAX_UNEXPLAINED 4096
+#define MAX_UNKNOWN_ADDRESSES 4096
 #define MAX_TRAMPOLINE_SIZE 4096
 #define MAX_BPF_FUNCTIONS 256
 #define MAX_NOTES ((size_t)256 << 10)
-#define TRUSTED_FOR (10 * MILLISECOND)
+#define RECHECK_PERIOD (10 * MILLISECOND)
 
 struct module {
     char *name;
@@ -43,7 +43,7 @@ struct kernel {
     pthread_mutex_t lock;
     char *folder;
     struct object *object;
-    bool listed, hidden;
+    bool core_loaded, hidden;
     uint64_t start, end; /* of the kernel proper, at run time */
 
     struct symbols loaded; /* everything else, by run-time address */
@@ -52,7 +52,7 @@ struct kernel {
      * kallsyms no longer lists it. */
     struct map generated;
     /* When each of the most recent addresses that are in no symbol was last looked for. */
-    struct cache unexplained;
+    struct cache unknown_addresses;
     uint64_t bpf_summary;
     uint64_t modules_checked, bpf_checked;
 };
@@ -71,7 +71,7 @@ struct kernel *kernel_open_under(const char *folder)
     struct kernel *kernel = NEW(struct kernel);
     pthread_mutex_init(&kernel->lock, NULL);
     kernel->folder = xstrdup(folder);
-    kernel->unexplained = (struct cache){.limit = MAX_UNEXPLAINED, .destroy = free};
+    kernel->unknown_addresses = (struct cache){.limit = MAX_UNKNOWN_ADDRESSES, .destroy = free};
     kernel->object = object_new(OBJECT_KERNEL, "[kernel]");
     kernel->object->release = file_contents("%s/proc/sys/kernel/osrelease", folder) ?: xstrdup("");
     kernel->object->build_id = read_build_id(folder, "/sys/kernel/notes");
@@ -103,7 +103,7 @@ void kernel_close(struct kernel *kernel)
     if (!kernel)
         return;
     map_clear(&kernel->generated, release_object);
-    cache_guard(&kernel->unexplained);
+    cache_guard(&kernel->unknown_addresses);
     modules_guard(&kernel->modules);
     symbols_guard(&kernel->loaded);
     object_release(kernel->object);
@@ -173,7 +173,7 @@ static void add_section(const struct kernel *kernel, struct module *module, cons
     object->build_id = module->build_id;
     object->section = xstrdup(name);
     object->slide = address;
-    listing_of(object);
+    fallback_names_of(object);
     VEC_PUSH(&module->sections, object);
 }
 
@@ -190,9 +190,9 @@ static struct object *section_at(const struct module *module, uint64_t address)
     return NULL;
 }
 
-static void add_listed(struct object *object, struct symbol symbol)
+static void add_fallback_symbol(struct object *object, struct symbol symbol)
 {
-    struct symbols *symbols = &listing_of(object)->symbols;
+    struct symbols *symbols = &fallback_names_of(object)->symbols;
     symbol.address -= object->slide;
     symbol.name = symbols_keep(symbols, symbol.name, strlen(symbol.name));
     symbol.file = NULL;
@@ -223,10 +223,10 @@ static void make_sections(const struct kernel *kernel, struct module *module)
         struct object *section =
             !strcmp(symbol->file, module->name) ? section_at(module, symbol->address) : NULL;
         if (section)
-            add_listed(section, *symbol);
+            add_fallback_symbol(section, *symbol);
     }
     VEC_EACH(section, &module->sections)
-        symbols_sort(&listing_of(*section)->symbols);
+        symbols_sort(&fallback_names_of(*section)->symbols);
 }
 
 /* ---- Generated code ---- */
@@ -272,15 +272,15 @@ static struct object *generated_object(struct kernel *kernel, const struct symbo
         SCOPED(heap) char *path = xformat("[%s]", owner);
         struct object *object = entry->value = object_new(OBJECT_KERNEL_CODE, path);
         object->release = xstrdup(kernel->object->release);
-        add_listed(object, *symbol);
-        symbols_sort(&listing_of(object)->symbols);
+        add_fallback_symbol(object, *symbol);
+        symbols_sort(&fallback_names_of(object)->symbols);
     }
     return entry->value;
 }
 
 static bool drop_if_gone(struct map_entry *entry, void *context)
 {
-    const struct symbol *old = listed_symbols(entry->value)->items;
+    const struct symbol *old = fallback_symbols(entry->value)->items;
     const struct symbol *now = symbols_at(context, old->address);
     if (now && !strcmp(now->name, old->name))
         return false;
@@ -351,13 +351,13 @@ static bool is_in_image(uint64_t address, uint64_t text)
     return address < text ? text - address < MAX_HEAD_SIZE : address - text < MAX_IMAGE_SIZE;
 }
 
-static void list_once(struct kernel *kernel)
+static void load_once(struct kernel *kernel)
 {
-    if (kernel->listed)
+    if (kernel->core_loaded)
         return;
-    kernel->listed = true;
+    kernel->core_loaded = true;
     struct object *object = kernel->object;
-    struct symbols *core = &listing_of(object)->symbols;
+    struct symbols *core = &fallback_names_of(object)->symbols;
     update_modules(kernel);
     read_kallsyms(kernel, core);
     uint64_t text = 0;
@@ -388,7 +388,7 @@ static void list_once(struct kernel *kernel)
 struct object *kernel_object(struct kernel *kernel)
 {
     pthread_mutex_lock(&kernel->lock);
-    list_once(kernel);
+    load_once(kernel);
     pthread_mutex_unlock(&kernel->lock);
     return kernel->object;
 }
@@ -402,7 +402,7 @@ bool kernel_hides_addresses(struct kernel *kernel)
 void kernel_modules(struct kernel *kernel, struct objects *sections)
 {
     pthread_mutex_lock(&kernel->lock);
-    list_once(kernel);
+    load_once(kernel);
     if (update_modules(kernel))
         read_kallsyms(kernel, NULL);
     VEC_EACH(module, &kernel->modules) {
@@ -417,17 +417,17 @@ void kernel_modules(struct kernel *kernel, struct objects *sections)
 
 static bool is_due(uint64_t checked)
 {
-    return clock_now() - checked > TRUSTED_FOR;
+    return clock_now() - checked > RECHECK_PERIOD;
 }
 
 /* A new address that nothing explains is reason enough to look; any other, only now and then. */
-static void catch_up(struct kernel *kernel, uint64_t address)
+static void refresh_if_stale(struct kernel *kernel, uint64_t address)
 {
     const struct symbol *known = symbols_at(&kernel->loaded, address);
     if (!known) {
-        uint64_t *checked = cache_get(&kernel->unexplained, KEY(address));
+        uint64_t *checked = cache_get(&kernel->unknown_addresses, KEY(address));
         if (!checked)
-            checked = cache_put(&kernel->unexplained, KEY(address), NEW(uint64_t), 1);
+            checked = cache_put(&kernel->unknown_addresses, KEY(address), NEW(uint64_t), 1);
         if (!is_due(*checked))
             return;
         *checked = clock_now();
@@ -443,7 +443,7 @@ static struct object *object_at(struct kernel *kernel, uint64_t address)
 {
     if (address >= kernel->start && address <= kernel->end)
         return kernel->object;
-    catch_up(kernel, address);
+    refresh_if_stale(kernel, address);
     const struct symbol *symbol = symbols_at(&kernel->loaded, address);
     if (!symbol)
         return NULL;
@@ -459,16 +459,16 @@ static struct object *object_at(struct kernel *kernel, uint64_t address)
 struct kernel_location kernel_locate(struct kernel *kernel, uint64_t runtime_address)
 {
     pthread_mutex_lock(&kernel->lock);
-    list_once(kernel);
-    struct kernel_location place = {.address = runtime_address};
+    load_once(kernel);
+    struct kernel_location location = {.address = runtime_address};
     if (!kernel->hidden)
-        place.object = object_hold(object_at(kernel, runtime_address));
+        location.object = object_hold(object_at(kernel, runtime_address));
     pthread_mutex_unlock(&kernel->lock);
-    if (!place.object)
-        return place;
-    place.address -= place.object->slide;
-    const struct symbols *symbols = listed_symbols(place.object);
-    const struct symbol *symbol = symbols ? symbols_at(symbols, place.address) : NULL;
-    snprintf(place.symbol, sizeof(place.symbol), "%s", symbol ? symbol->name : "");
-    return place;
+    if (!location.object)
+        return location;
+    location.address -= location.object->slide;
+    const struct symbols *symbols = fallback_symbols(location.object);
+    const struct symbol *symbol = symbols ? symbols_at(symbols, location.address) : NULL;
+    snprintf(location.symbol, sizeof(location.symbol), "%s", symbol ? symbol->name : "");
+    return location;
 }

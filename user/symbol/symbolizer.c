@@ -12,8 +12,8 @@
 #include "object/elf_tables.h"
 #include "symbol/demangle.h"
 #include "symbol/elf_symbols.h"
+#include "symbol/fallback.h"
 #include "symbol/go.h"
-#include "symbol/listing.h"
 #include "symbol/perf_map.h"
 #include "symbol/units.h"
 
@@ -144,7 +144,7 @@ struct symbolizer *symbolizer_of(struct object *object)
 /* ---- Files ---- */
 
 /* True only the first time. */
-static bool start(struct symbolizer *symbolizer, enum part part)
+static bool first_time(struct symbolizer *symbolizer, enum part part)
 {
     bool first = !(symbolizer->started & 1U << part);
     symbolizer->started |= 1U << part;
@@ -153,7 +153,7 @@ static bool start(struct symbolizer *symbolizer, enum part part)
 
 struct elf_file *symbolizer_program(struct symbolizer *symbolizer)
 {
-    if (start(symbolizer, PART_PROGRAM))
+    if (first_time(symbolizer, PART_PROGRAM))
         symbolizer->program = object_open_elf(symbolizer->object);
     return symbolizer->program;
 }
@@ -178,7 +178,7 @@ static bool wants_separate_file(struct symbolizer *symbolizer)
     if (object->kind == OBJECT_FILE)
         return !symbolizer_program(symbolizer) ||
                !elf_has_contents(symbolizer->program, ".debug_info");
-    if (symbolizer->depth == SYMBOLIZER_SYMBOLS && listed_symbols(object))
+    if (symbolizer->depth == SYMBOLIZER_SYMBOLS && fallback_symbols(object))
         return false;
     return object->kind == OBJECT_KERNEL ||
            (object->kind == OBJECT_MODULE && object->section && *object->section);
@@ -199,7 +199,7 @@ static bool find_symbol(struct elf_file *file, const char *name, uint64_t *addre
 }
 
 /* Works out where the object's addresses lie in the file. False if they are not in it. */
-static bool place_in(struct symbolizer *symbolizer, struct elf_file *file)
+static bool find_bias(struct symbolizer *symbolizer, struct elf_file *file)
 {
     const struct object *object = symbolizer->object;
     uint64_t text_start;
@@ -217,13 +217,13 @@ static bool place_in(struct symbolizer *symbolizer, struct elf_file *file)
 
 struct elf_file *symbolizer_debug_file(struct symbolizer *symbolizer)
 {
-    if (start(symbolizer, PART_DEBUG_FILE)) {
+    if (first_time(symbolizer, PART_DEBUG_FILE)) {
         struct debug_search search = search_for(symbolizer);
         if (wants_separate_file(symbolizer))
             symbolizer->separate = debug_file_find(&search);
         schedule_retry(symbolizer);
         struct elf_file *file = symbolizer->separate ?: symbolizer->program;
-        if (file && !place_in(symbolizer, file))
+        if (file && !find_bias(symbolizer, file))
             elf_file_close(TAKE(symbolizer->separate));
         if (symbolizer->separate)
             notice_once(NOTICE_DETAIL, "the debug file of %s is %s", symbolizer->object->path,
@@ -243,7 +243,7 @@ const struct candidates *symbolizer_passed_over(struct symbolizer *symbolizer)
 
 const char *symbolizer_shared_file(struct symbolizer *symbolizer, struct elf_file **file)
 {
-    if (start(symbolizer, PART_SHARED_FILE) && symbolizer_debug_file(symbolizer)) {
+    if (first_time(symbolizer, PART_SHARED_FILE) && symbolizer_debug_file(symbolizer)) {
         struct debug_search search = search_for(symbolizer);
         symbolizer->shared = debug_file_find_shared(&search, symbolizer_debug_file(symbolizer),
                                                     &symbolizer->shared_name);
@@ -269,7 +269,7 @@ uint64_t symbolizer_file_address(struct symbolizer *symbolizer, uint64_t frame_a
 
 struct units *symbolizer_units(struct symbolizer *symbolizer)
 {
-    if (!start(symbolizer, PART_UNITS) || symbolizer->depth == SYMBOLIZER_SYMBOLS ||
+    if (!first_time(symbolizer, PART_UNITS) || symbolizer->depth == SYMBOLIZER_SYMBOLS ||
         !symbolizer_debug_file(symbolizer))
         return symbolizer->units;
     struct elf_file *shared;
@@ -283,7 +283,7 @@ struct units *symbolizer_units(struct symbolizer *symbolizer)
 
 struct go_table *symbolizer_go_table(struct symbolizer *symbolizer)
 {
-    if (start(symbolizer, PART_GO) && symbolizer_program(symbolizer))
+    if (first_time(symbolizer, PART_GO) && symbolizer_program(symbolizer))
         symbolizer->go = go_table_open(symbolizer->program);
     return symbolizer->go;
 }
@@ -322,19 +322,19 @@ static void add_program_symbols(struct symbolizer *symbolizer, struct symbols *s
 
 const struct symbols *symbolizer_symbols(struct symbolizer *symbolizer)
 {
-    if (!start(symbolizer, PART_SYMBOLS))
+    if (!first_time(symbolizer, PART_SYMBOLS))
         return symbolizer->symbols;
     struct symbols *own = &symbolizer->own_symbols;
-    const struct symbols *listed = listed_symbols(symbolizer->object);
+    const struct symbols *fallback = fallback_symbols(symbolizer->object);
     symbolizer_debug_file(symbolizer);
     if (symbolizer->separate)
         symbols_add_file(own, symbolizer->separate, symbolizer->section);
     if (symbolizer->program)
         add_program_symbols(symbolizer, own);
-    if (!own->count && listed && !symbolizer->bias)
-        return symbolizer->symbols = listed;
-    for (size_t i = 0, count = listed && !own->count ? listed->count : 0; i < count; i++) {
-        VEC_PUSH(own, listed->items[i]);
+    if (!own->count && fallback && !symbolizer->bias)
+        return symbolizer->symbols = fallback;
+    for (size_t i = 0, count = fallback && !own->count ? fallback->count : 0; i < count; i++) {
+        VEC_PUSH(own, fallback->items[i]);
         VEC_LAST(own)->address += symbolizer->bias;
     }
     symbols_sort(own);
@@ -373,7 +373,7 @@ static void report_damage(struct symbolizer *symbolizer)
     const struct elf_file *files[] = {symbolizer->program, symbolizer->separate,
                                       symbolizer->shared};
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-        if (files[i] && files[i]->damaged && start(symbolizer, PART_DAMAGE_REPORT))
+        if (files[i] && files[i]->damaged && first_time(symbolizer, PART_DAMAGE_REPORT))
             notice_once(NOTICE_WARNING, "%s is truncated or corrupt; some names may be missing",
                         files[i]->path);
 }
@@ -381,7 +381,7 @@ static void report_damage(struct symbolizer *symbolizer)
 /* ---- Naming an address ---- */
 
 /* `name` must last as long as the symbolizer. */
-static const char *readable(struct symbolizer *symbolizer, const char *name)
+static const char *demangled_name(struct symbolizer *symbolizer, const char *name)
 {
     if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
         return name;
@@ -390,25 +390,25 @@ static const char *readable(struct symbolizer *symbolizer, const char *name)
     return map_get(&symbolizer->demangled, KEY(name)) ?: name;
 }
 
-static struct source_frame position(const struct line_table *lines, uint64_t file, uint64_t line)
+static struct source_frame source_at(const struct line_table *lines, uint64_t file, uint64_t line)
 {
     const char *path = file < lines->files.count ? lines->files.items[file] : "";
     return (struct source_frame){.file = *path ? path : NULL, .line = *path ? (unsigned)line : 0};
 }
 
-static struct source_frame call_position(const struct line_table *lines, Dwarf_Die *call)
+static struct source_frame call_site_source(const struct line_table *lines, Dwarf_Die *call)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word file = UINT64_MAX, line = 0;
     dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file);
     dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line);
-    return position(lines, file, line);
+    return source_at(lines, file, line);
 }
 
 /* In C a linkage name is only an assembler label, such as glibc's __GI_strlen. */
 static const char *function_name(struct symbolizer *symbolizer, Dwarf_Die *die)
 {
-    const char *symbol = die_symbol_name(die), *name = readable(symbolizer, symbol);
+    const char *symbol = die_symbol_name(die), *name = demangled_name(symbolizer, symbol);
     return name == symbol && symbol && !starts_with(symbol, "_Z") ? dwarf_diename(die) ?: symbol
                                                                   : name;
 }
@@ -422,7 +422,7 @@ static void name_from_dwarf(struct symbolizer *symbolizer, struct draft *draft)
     const struct line_table *lines = unit_lines(unit);
     const struct line_row *row = line_table_at(lines, draft->inside);
     struct source_frame here =
-        row ? position(lines, row->file, row->line) : (struct source_frame){0};
+        row ? source_at(lines, row->file, row->line) : (struct source_frame){0};
     Dwarf_Die functions[MAX_INLINE_DEPTH];
     size_t depth = unit_functions_at(unit, draft->inside, functions);
     bool lacks_names = symbolizer->shared_name && !symbolizer->shared;
@@ -431,7 +431,7 @@ static void name_from_dwarf(struct symbolizer *symbolizer, struct draft *draft)
         here.function = function_name(symbolizer, &functions[i]);
         if (!lacks_names)
             draft->frames[draft->count++] = here;
-        here = call_position(lines, &functions[i]);
+        here = call_site_source(lines, &functions[i]);
     }
     Dwarf_Addr entry;
     if (depth && !draft->naming->symbol) {
@@ -489,7 +489,7 @@ static struct naming *finish_draft(struct symbolizer *symbolizer, const struct d
     if (demangled)
         outermost->function = memcpy(strings + symbol_size, demangled, demangled_size);
     else if (unnamed)
-        outermost->function = transient ? naming->symbol : readable(symbolizer, symbol);
+        outermost->function = transient ? naming->symbol : demangled_name(symbolizer, symbol);
     return naming;
 }
 
@@ -507,10 +507,11 @@ static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t addres
     head.address = symbolizer->object->kind == OBJECT_KERNEL ? draft.address : address;
     const struct symbol *symbol =
         jit_symbol ?: symbols_at(symbolizer_symbols(symbolizer), draft.inside);
-    const struct note *note = symbol ? NULL : listed_note(symbolizer->object, address, exact);
-    if (symbol || note) {
-        head.symbol = symbol ? symbol->name : note->symbol;
-        head.offset = symbol ? draft.address - symbol->address : note->offset;
+    const struct recorded_symbol *recorded =
+        symbol ? NULL : recorded_symbol_at(symbolizer->object, address, exact);
+    if (symbol || recorded) {
+        head.symbol = symbol ? symbol->name : recorded->symbol;
+        head.offset = symbol ? draft.address - symbol->address : recorded->offset;
         head.has_offset = true;
     }
     bool may_have_source = !symbol || symbol->kind != SYMBOL_PLT;
@@ -518,7 +519,7 @@ static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t addres
         !name_from_go(symbolizer, &draft))
         name_from_dwarf(symbolizer, &draft);
     find_file_offset(symbolizer, &draft);
-    return finish_draft(symbolizer, &draft, jit_symbol || note);
+    return finish_draft(symbolizer, &draft, jit_symbol || recorded);
 }
 
 /* A JIT may have put other code at the address since it was named. */
@@ -564,7 +565,7 @@ const struct naming *symbolizer_name(struct symbolizer *symbolizer, uint64_t add
     struct naming *naming = cache_get(&symbolizer->namings[exact], KEY(address));
     if (naming && (!symbolizer->jit || is_current(naming, jit_symbol)))
         return naming;
-    if (start(symbolizer, PART_EXPLANATION))
+    if (first_time(symbolizer, PART_EXPLANATION))
         explain_missing_dwarf(symbolizer);
     naming = make_naming(symbolizer, address, exact, jit_symbol);
     report_damage(symbolizer);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "object/object.h"
-#include "symbol/listing.h"
+#include "symbol/fallback.h"
 
 struct source_frame {
     const char *function; /* demangled; NULL if unknown */

@@ -5,21 +5,22 @@
 #include "object/object.h"
 #include "symbol/symbols.h"
 
-struct note {
+struct recorded_symbol {
     uint64_t offset;
     char symbol[];
 };
 
-struct listing {
+struct fallback_names {
     struct symbols symbols; /* by frame address; does not change once the object is shared */
-    struct map notes;
+    struct map recorded;
 };
 
 /* Made on first use. */
-RETURNS_NONNULL struct listing *listing_of(struct object *object);
+RETURNS_NONNULL struct fallback_names *fallback_names_of(struct object *object);
 /* Each is NULL if there is none. */
-const struct symbols *listed_symbols(const struct object *object);
-const struct note *listed_note(const struct object *object, uint64_t address, bool exact);
+const struct symbols *fallback_symbols(const struct object *object);
+const struct recorded_symbol *recorded_symbol_at(const struct object *object, uint64_t address,
+                                                 bool exact);
 
 /* Tells an object that was read from a recording what an address was called. `symbol` is as in
  * struct naming. A debug file that is found takes precedence. */
