@@ -85,12 +85,12 @@ static void text_grows_and_formats(void **state)
     text.length = 0;
     text_add_decimal(&text, UINT64_MAX);
     text_add_spaces(&text, 1);
-    text_add_hex(&text, "\x0a\xff", 2);
+    text_add_address(&text, 0xaff);
     text_add_spaces(&text, 1);
     text_add_duration(&text, 999999);
     text_add_spaces(&text, 1);
     text_add_size(&text, 12345678);
-    assert_string_equal(text_string(&text), "18446744073709551615 0aff 1ms 12.3 MB");
+    assert_string_equal(text_string(&text), "18446744073709551615 0xaff 1ms 12.3 MB");
 }
 
 static void globs_match_literally_too(void **state)

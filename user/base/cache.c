@@ -16,8 +16,14 @@ struct cache_node {
 
 static void unlink_node(struct cache *cache, const struct cache_node *node)
 {
-    *(node->older ? &node->older->newer : &cache->oldest) = node->newer;
-    *(node->newer ? &node->newer->older : &cache->newest) = node->older;
+    if (node->older)
+        node->older->newer = node->newer;
+    else
+        cache->oldest = node->newer;
+    if (node->newer)
+        node->newer->older = node->older;
+    else
+        cache->newest = node->older;
 }
 
 static void link_as_newest(struct cache *cache, struct cache_node *node)
@@ -25,7 +31,10 @@ static void link_as_newest(struct cache *cache, struct cache_node *node)
     node->older = cache->newest;
     node->newer = NULL;
     node->used = cache->expiries;
-    *(cache->newest ? &cache->newest->newer : &cache->oldest) = node;
+    if (cache->newest)
+        cache->newest->newer = node;
+    else
+        cache->oldest = node;
     cache->newest = node;
 }
 

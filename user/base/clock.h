@@ -1,3 +1,4 @@
+/* Times, in nanoseconds. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* The one error convention: a function that can fail returns NULL, or an error that the caller
- * owns. The message is for the user. It names the cause and, on further lines, the mend.
+ * owns. The message is for the user. It names the cause and, on further lines, the fix.
  */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* Shell-style patterns. */
 #pragma once
 
 #include <stdbool.h>

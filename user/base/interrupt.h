@@ -3,5 +3,5 @@
 
 /* Safe in a signal handler. */
 void interrupt_request(void);
-/* How many times it was asked: a wait that starts after one request ends at the next. */
+/* The number of requests so far. A wait notes it at its start, and ends when it changes. */
 unsigned interrupt_count(void);

@@ -41,15 +41,6 @@ void text_printf(struct text *text, const char *format, ...)
     TEXT_ADD_VARIADIC(text, format);
 }
 
-void text_add_hex(struct text *text, const void *bytes, size_t size)
-{
-    static const char digits[] = "0123456789abcdef";
-    for (const uint8_t *byte = bytes; size--; byte++) {
-        text_add_char(text, digits[*byte >> 4]);
-        text_add_char(text, digits[*byte & 15]);
-    }
-}
-
 void text_add_decimal(struct text *text, uint64_t number)
 {
     char digits[20];

@@ -19,7 +19,6 @@ RETURNS_NONNULL char *text_reserve(struct text *text, size_t size);
 void text_append(struct text *text, const void *bytes, size_t size);
 PRINTF(2, 3) void text_printf(struct text *text, const char *format, ...);
 PRINTF(2, 0) void text_vprintf(struct text *text, const char *format, va_list arguments);
-void text_add_hex(struct text *text, const void *bytes, size_t size);
 void text_add_decimal(struct text *text, uint64_t number);
 /* "0x1f" */
 void text_add_address(struct text *out, uint64_t address);

@@ -1,4 +1,4 @@
-/* One line for each thing that stacktap depends on, and the mend for each that is lacking. */
+/* One line for each thing that stacktap depends on, and the fix for each that is lacking. */
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <link.h>
@@ -21,7 +21,7 @@
 #define NO "no"
 #define NOTE "note"
 
-/* Further lines of the text stand under its first. */
+/* Prints one row. Further lines of the text are aligned under its first. */
 PRINTF(3, 4) static void say(const char *verdict, const char *topic, const char *format, ...)
 {
     SCOPED(text) struct text text = {0};
@@ -31,7 +31,7 @@ PRINTF(3, 4) static void say(const char *verdict, const char *topic, const char 
         printf("%-5s %-14s %s\n", verdict, topic, line);
 }
 
-/* Takes the error. */
+/* Prints the error, which it frees, or `fine` if there is none. Returns whether there was none. */
 static bool check(const char *topic, struct error *lack, const char *fine)
 {
     SCOPED(error) struct error *error = lack;
@@ -48,7 +48,7 @@ static void check_capabilities(void)
         {CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "probes in programs may be refused"},
         {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "other users' processes get no user stacks"},
         {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH",
-         "tracepoints and other users' files may be closed"},
+         "tracepoints and other users' files may be unreadable"},
         {CAP_SYSLOG, "CAP_SYSLOG", "kernel addresses may be hidden"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)

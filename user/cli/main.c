@@ -63,7 +63,7 @@ static const struct command {
                            "  stacktap debuginfo /bin/ls\n"
                            "  stacktap debuginfo --kernel\n",
                            NULL, debuginfo_command},
-    [COMMAND_DOCTOR] = {"doctor", "", "Show what this host can do, and how to mend what it cannot.",
+    [COMMAND_DOCTOR] = {"doctor", "", "Show what this host can do, and how to fix what it cannot.",
                         "  sudo stacktap doctor\n", NULL, doctor_command},
 };
 

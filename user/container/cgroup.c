@@ -33,7 +33,7 @@ struct hierarchy {
 
 static VEC(struct hierarchy) hierarchies;
 
-/* Runtimes give each container a cgroup under all of these. The first are the surest. */
+/* Runtimes give each container a cgroup under all of these. The most reliable come first. */
 static const char *const runtime_controllers[] = {"pids",    "memory",  "cpu",   "cpuacct",
                                                   "devices", "freezer", "cpuset"};
 static const char *const other_controllers[] = {"blkio",   "perf_event", "net_cls", "net_prio",
@@ -173,7 +173,7 @@ static bool visit_possible_root(const struct cgroup_visit *cgroup, void *context
     return false;
 }
 
-/* The kernel does not tell where the namespace starts, but stacktap's own cgroup gives it away. */
+/* The kernel does not report the namespace's root, so it is inferred from stacktap's cgroup. */
 static char *find_namespace_root(const struct hierarchy *hierarchy)
 {
     int height = height_of(hierarchy->mount_root);

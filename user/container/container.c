@@ -118,7 +118,7 @@ static struct container *named_owner(const char *const *names, size_t count,
     return NULL;
 }
 
-/* The container whose top cgroup this is. `known` tells whether a runtime vouches for it. */
+/* The container whose top cgroup this is. `known` tells whether a runtime has state for it. */
 static struct container *container_at(const char *const *names, size_t count,
                                       struct named_list *list, bool *known)
 {

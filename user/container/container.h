@@ -13,7 +13,8 @@ struct container {
 };
 
 /* `names` are the parts of a cgroup's path, outermost first. `pid` is a process in it, which may
- * have ended, or 0. NULL if the cgroup is no container's. Quick, and never blocks. */
+ * have ended, or 0. NULL if the cgroup is no container's. Reads the
+ * runtimes' state files, which can take long. */
 struct container *container_of_cgroup(const char *const *names, size_t count, uint32_t pid);
 /* Both accept NULL. */
 struct container *container_hold(struct container *container);

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 struct host_roots {
-    int fds[3]; /* for file_open and its kin; open for good */
+    int fds[3]; /* roots for base/file.h; never closed */
     size_t count;
 };
 

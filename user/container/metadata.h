@@ -24,7 +24,7 @@ enum metadata_format {
 struct metadata {
     char *name, *pod;
     char *cgroup;    /* as in an OCI configuration: a path, or SLICE:PREFIX:NAME */
-    char *directory; /* the bundle or, from an engine's settings, the place of its data */
+    char *directory; /* the bundle or, from an engine's settings, its data directory */
 };
 
 /* Fills in the fields that are still NULL. `id` picks a container from a list. Returns false for a

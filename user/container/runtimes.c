@@ -95,7 +95,8 @@ static void search_store(struct lookup *lookup, const char *store)
     }
 }
 
-/* The runtime's own state leads to a store in an unusual place: the bundle is STORE/ID/userdata. */
+/* The runtime's own state leads to a store outside the usual paths: the bundle is
+ * STORE/ID/userdata. */
 static void search_oci_runtimes(struct lookup *lookup, const char *run)
 {
     try_state_file(lookup, METADATA_OCI_CONFIG, "%s/crun/%s/config.json", run, lookup->id);

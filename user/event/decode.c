@@ -42,7 +42,7 @@ static void add_word(struct text *values, const char *key, enum value_kind kind,
     value_append(values, key, kind, 0, word, strlen(word));
 }
 
-/* Those that the kernel keeps to itself follow 512. */
+/* The kernel's internal errno values start at 512. */
 static const char *errno_name(uint64_t number)
 {
     static const char *const internal[] = {

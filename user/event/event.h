@@ -13,7 +13,7 @@ struct event {
     uint64_t count; /* how many hits it stands for; with a time, 1 */
     uint64_t time;  /* Unix time in nanoseconds; 0 for hits that were counted together */
     const char *probe;
-    uint32_t pid, tid; /* 0 if no process is to blame, or the tracer cannot see it */
+    uint32_t pid, tid; /* 0 in an interrupt, or outside the tracer's PID namespace */
     uint32_t cpu;
     const char *comm; /* "" in an interrupt */
     struct container_label container;

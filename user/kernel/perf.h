@@ -1,3 +1,4 @@
+/* perf_event_open, which glibc does not wrap. */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -1,3 +1,4 @@
+/* Access to tracefs, for any thread. */
 #pragma once
 
 /* A directory descriptor of tracefs, which the caller borrows, or -1 with errno set. Where tracefs

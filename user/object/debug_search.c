@@ -34,7 +34,7 @@ void candidates_guard(struct candidates *candidates)
     VEC_FREE(candidates);
 }
 
-/* Takes `verdict`. */
+/* Records why a candidate was not used. Takes `verdict`. */
 static void reject(const struct search_state *state, const char *path, bool exists, char *verdict)
 {
     if (state->search->passed_over)
@@ -43,7 +43,7 @@ static void reject(const struct search_state *state, const char *path, bool exis
         free(verdict);
 }
 
-/* Why the file is not the one, or NULL. */
+/* Why the file is not the debug file that is wanted, or NULL if it is. */
 static char *mismatch(const struct search_state *state, const struct elf_file *file)
 {
     if (*state->build_id.hex && !*file->build_id.hex)
@@ -165,15 +165,16 @@ static bool is_file_of_module(const char *file, const char *bracketed)
 
 static void try_module_tree(struct search_state *state, const char *top)
 {
-    FTS *tree = state->found
-                    ? NULL
-                    : fts_open((char *[]){(char *)top, NULL},
-                               FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    for (const FTSENT *entry; tree && !state->found && (entry = fts_read(tree));)
+    if (state->found)
+        return;
+    FTS *tree = fts_open((char *[]){(char *)top, NULL},
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    if (!tree)
+        return;
+    for (const FTSENT *entry; !state->found && (entry = fts_read(tree));)
         if (is_file_of_module(entry->fts_name, state->search->object->path))
             try_path(state, OWN_ROOT, "%s", entry->fts_path);
-    if (tree)
-        fts_close(tree);
+    fts_close(tree);
 }
 
 static void try_module_paths(struct search_state *state, const char *directory)

@@ -17,7 +17,7 @@ extern struct debug_options debug_options;
 
 struct candidate {
     char *path;
-    char *verdict; /* why it was passed over */
+    char *verdict; /* why it was rejected */
     bool exists;
 };
 
@@ -35,7 +35,8 @@ struct debug_search {
     bool *try_again; /* may be NULL; set if a download failed for a reason that may pass */
 };
 
-/* NULL if there is none. A file with symbols and no DWARF is the last resort. */
+/* The caller closes the result. NULL if there is none. Can take long, and with `download` wait for
+ * a server. A file with symbols and no DWARF is the last resort. */
 struct elf_file *debug_file_find(const struct debug_search *search);
 /* The file with which `debug` shares DWARF after dwz, or NULL. `wanted` gets its name, if `debug`
  * refers to one. */

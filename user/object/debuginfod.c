@@ -59,7 +59,9 @@ bool debuginfod_is_configured(void)
 
 static bool load_library(void)
 {
-    void *handle = library.begin ? NULL : dlopen("libdebuginfod.so.1", RTLD_NOW);
+    if (library.begin)
+        return library.get_url;
+    void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW);
     if (handle) {
         library.begin = dlsym(handle, "debuginfod_begin");
         library.end = dlsym(handle, "debuginfod_end");

@@ -34,7 +34,7 @@ bool loader_name_matches(const char *name, const char *path)
     return !strcmp(name, path) || (starts_with(path, "/usr/") && !strcmp(name, path + 4));
 }
 
-/* Only a file that could run here. */
+/* NULL unless it is an ELF file of this machine's architecture. */
 static struct object *open_native(int root, const char *path)
 {
     SCOPED(object) struct object *object = NULL;
@@ -144,8 +144,14 @@ static struct object *find_library(const struct search *search, const struct obj
     VEC_PUSH(&last, xformat("/lib/%s", arch_host()->multiarch));
     VEC_PUSH(&last, xformat("/usr/lib/%s", arch_host()->multiarch));
     add_folders(&last, "/lib64:/usr/lib64:/lib:/usr/local/lib:/usr/lib", "");
-    return search_folders(search, &first)     ?: search_folders(search, &runpath)
-           ?: search_cache(search)            ?: search_folders(search, &last);
+    struct object *found = search_folders(search, &first);
+    if (!found)
+        found = search_folders(search, &runpath);
+    if (!found)
+        found = search_cache(search);
+    if (!found)
+        found = search_folders(search, &last);
+    return found;
 }
 
 static char *find_program(int root, const char *name)
@@ -269,9 +275,11 @@ struct error *loader_find(int root, const struct objects *loaded, const char *na
     struct search search = {root, name, false, &near};
     if (path && !starts_with(name, "lib"))
         return object_open(root, path, object);
-    *object = find_library(&search, program, program)
-                  ?: (path ? open_native(root, path) : NULL)
-                  ?: (root == OWN_ROOT ? open_native(root, name) : NULL);
+    *object = find_library(&search, program, program);
+    if (!*object && path)
+        *object = open_native(root, path);
+    if (!*object && root == OWN_ROOT)
+        *object = open_native(root, name);
     if (*object)
         return NULL;
     struct error *error = error_new("no library or program is called '%s'", name);

@@ -1,4 +1,4 @@
-/* Something that holds code, as a frame refers to it: a file, the kernel, one section of a module,
+/* A code object that frames refer to: a file, the kernel, one section of a module,
  * or the code that a process generated. It outlives the file's name and the process. Any thread may
  * hold one; its public fields do not change once it is shared.
  */
@@ -17,7 +17,8 @@ enum object_kind {
     OBJECT_JIT = 4,
 };
 
-/* What a higher layer keeps with an object. Each has one thread that uses it. */
+/* Data that a higher layer keeps with an object. One thread uses each, and whichever thread
+ * releases the object last destroys it. */
 enum attachment {
     ATTACHED_FALLBACK_NAMES,
     ATTACHED_SYMBOLIZER,
@@ -63,6 +64,7 @@ void object_release(struct object *object);
 DEFINE_GUARD(object, struct object *, object_release)
 void objects_guard(struct objects *objects);
 
+/* Keeps a duplicate of `root`. */
 void object_set_root(struct object *object, int root);
 void object_attach(struct object *object, enum attachment which, void *data,
                    void (*destroy)(void *data));

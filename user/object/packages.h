@@ -1,3 +1,4 @@
+/* Advice on which package holds a debug file. The caller frees the strings. */
 #pragma once
 
 #include "object/object.h"

@@ -18,7 +18,7 @@ struct graph {
     struct text steps, step;
 };
 
-/* Strings are shown as a terminal would get them, with control characters spelled out. */
+/* Strings are shown as a terminal would get them, with control characters escaped. */
 static void add_field(struct text *out, const char *string)
 {
     SCOPED(text) struct text plain = {0};

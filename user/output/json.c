@@ -9,7 +9,7 @@
 #include "output/lines.h"
 #include "output/values.h"
 
-/* Nothing else ends in a bracket, so this tells whether an item is the first of its kind. */
+/* Adds a comma, unless the item that follows is the first of its object or array. */
 static void separate(struct text *out)
 {
     char last = out->length ? out->data[out->length - 1] : '\0';
@@ -80,7 +80,10 @@ static void add_value(struct text *out, const struct value *value)
         value_add_text(out, value);
         break;
     case KIND_FLOAT:
-        (isfinite(value_double(value)) ? value_add_text : add_quoted_text)(out, value);
+        if (isfinite(value_double(value)))
+            value_add_text(out, value);
+        else
+            add_quoted_text(out, value);
         break;
     case KIND_STRING:
     case KIND_WORD:

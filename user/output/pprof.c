@@ -15,7 +15,7 @@
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define GZIP_MEMORY_LEVEL 8
 
-/* An id is a place in its vector, counted from 1. */
+/* An id is an index into its vector, counted from 1. */
 struct profile {
     const struct view *view;
     VEC(void *) owned;

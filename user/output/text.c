@@ -234,7 +234,7 @@ static void print_hit(struct printer *printer, const struct event *event)
 {
     struct text *out = printer->out;
     text_add(out, printer_clock(printer, event->time));
-    /* A leading 1 keeps the zeros, and gives way to the point. */
+    /* Adding a million pads the microseconds with zeros; the point then replaces the 1. */
     text_add_decimal(out, 1000000 + event->time % SECOND / 1000);
     out->data[out->length - 7] = '.';
     text_add_char(out, ' ');

@@ -139,7 +139,7 @@ enum verdict {
     CHUNK_CUT
 };
 
-/* Consumes the chunk only if it is sound. */
+/* Consumes the chunk only if it is intact. */
 static enum verdict read_chunk(struct chunk_source *source)
 {
     struct cursor header = cursor_over(peek(source, CHUNK_HEADER_SIZE), false);

@@ -48,7 +48,7 @@ struct chunk_source {
 
 /* Refuses whatever is not a recording of a known version. */
 MUST_CHECK struct error *chunk_source_start(struct chunk_source *source);
-/* The next sound chunk, valid until the next call. `contents->data` is NULL at the end, which also
+/* The next intact chunk, valid until the next call. `contents->data` is NULL at the end, which also
  * comes once the user has asked twice to stop. */
 MUST_CHECK struct error *chunk_source_next(struct chunk_source *source, struct span *contents);
 void chunk_source_guard(struct chunk_source *source);

@@ -1,4 +1,5 @@
-/* Reads recordings, merged in order of time. Damage is skipped, counted and told as a notice. */
+/* Reads recordings, merged in order of time. Damage is skipped, counted and reported in a notice.
+ */
 #pragma once
 
 #include "event/event.h"

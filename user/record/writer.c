@@ -12,7 +12,7 @@
 #include "record/digest.h"
 #include "symbol/symbolizer.h"
 
-/* Half of the second that a killed tracer may lose; the rest is for the way here. */
+/* A killed tracer may lose a second of hits: half in the open chunk, half on the way to it. */
 #define CHUNK_AGE (500 * MILLISECOND)
 #define CHUNK_HITS_SIZE (256 << 10)
 #define CHUNK_SIZE (4 << 20)
@@ -239,9 +239,9 @@ static struct error *flush(struct sink *sink, const struct summary *so_far)
     if (so_far)
         encode_losses(writer, so_far);
     const struct text *now = &writer->losses, *before = &writer->written_losses;
-    bool news = writer->hit_count || now->length != before->length ||
-                memcmp(now->data, before->data, now->length) != 0;
-    return news && clock_now() - writer->closed_at >= CHUNK_AGE ? close_chunk(writer, 0) : NULL;
+    bool changed = writer->hit_count || now->length != before->length ||
+                   memcmp(now->data, before->data, now->length) != 0;
+    return changed && clock_now() - writer->closed_at >= CHUNK_AGE ? close_chunk(writer, 0) : NULL;
 }
 
 static struct error *finish(struct sink *sink, const struct summary *summary)

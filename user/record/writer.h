@@ -1,3 +1,4 @@
+/* Writes recordings. */
 #pragma once
 
 #include "event/event.h"

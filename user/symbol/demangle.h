@@ -1,3 +1,4 @@
+/* Demangling of untrusted names, within limits of size and time. */
 #pragma once
 
 #include <stdbool.h>

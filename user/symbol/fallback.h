@@ -5,6 +5,7 @@
 #include "object/object.h"
 #include "symbol/symbols.h"
 
+/* The symbol that a recording gave for one address. */
 struct recorded_symbol {
     uint64_t offset;
     char symbol[];
@@ -12,10 +13,10 @@ struct recorded_symbol {
 
 struct fallback_names {
     struct symbols symbols; /* by frame address; does not change once the object is shared */
-    struct map recorded;
+    struct map recorded;    /* struct recorded_symbol, by address; for the main thread */
 };
 
-/* Made on first use. */
+/* Made on first use, and freed with the object. */
 RETURNS_NONNULL struct fallback_names *fallback_names_of(struct object *object);
 /* Each is NULL if there is none. */
 const struct symbols *fallback_symbols(const struct object *object);

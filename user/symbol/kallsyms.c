@@ -67,7 +67,7 @@ void kallsyms_measure(struct symbols *symbols, uint64_t most)
         if (i && symbol[-1].address != symbol->address)
             next = symbol->address;
     }
-    /* Padding has done its job of ending the symbol before it. */
+    /* Padding symbols were needed only to end the symbols before them. */
     size_t kept = 0;
     VEC_EACH(symbol, symbols)
         if (!symbol_is_noise(symbol->name))

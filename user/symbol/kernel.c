@@ -420,7 +420,8 @@ static bool is_due(uint64_t checked)
     return clock_now() - checked > RECHECK_PERIOD;
 }
 
-/* A new address that nothing explains is reason enough to look; any other, only now and then. */
+/* Reads kallsyms again if modules or BPF programs have changed. That is checked at once for a new
+ * address that is in no symbol, and for any other at most once in RECHECK_PERIOD. */
 static void refresh_if_stale(struct kernel *kernel, uint64_t address)
 {
     const struct symbol *known = symbols_at(&kernel->loaded, address);

@@ -1,5 +1,5 @@
-/* The running kernel and its modules. This is the one place where run-time addresses and link-time
- * addresses meet. Any thread may call these.
+/* The running kernel and its modules. Only this converts between their run-time and link-time
+ * addresses. Any thread may call these; they share a lock, which is held while kallsyms is read.
  */
 #pragma once
 

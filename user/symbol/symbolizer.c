@@ -38,9 +38,8 @@ struct symbolizer {
     struct elf_file *program, *separate, *minidebug, *shared;
     struct candidates passed_over;
     const char *shared_name;
-    const struct section
-        *section;  /* the part of a relocatable debug file that this symbolizer is */
-    uint64_t bias; /* the file's address minus the frame's */
+    const struct section *section; /* the object's, in a relocatable debug file */
+    uint64_t bias;                 /* the file's address minus the frame's */
 
     struct symbols own_symbols;
     const struct symbols *symbols;
@@ -143,7 +142,7 @@ struct symbolizer *symbolizer_of(struct object *object)
 
 /* ---- Files ---- */
 
-/* True only the first time. */
+/* Whether the part has yet to be loaded. Marks it as loaded. */
 static bool first_time(struct symbolizer *symbolizer, enum part part)
 {
     bool first = !(symbolizer->started & 1U << part);
@@ -198,7 +197,8 @@ static bool find_symbol(struct elf_file *file, const char *name, uint64_t *addre
     return false;
 }
 
-/* Works out where the object's addresses lie in the file. False if they are not in it. */
+/* Sets the bias between the object's addresses and the file's. False if the file lacks the module's
+ * section. */
 static bool find_bias(struct symbolizer *symbolizer, struct elf_file *file)
 {
     const struct object *object = symbolizer->object;
@@ -380,7 +380,7 @@ static void report_damage(struct symbolizer *symbolizer)
 
 /* ---- Naming an address ---- */
 
-/* `name` must last as long as the symbolizer. */
+/* `name` itself if it is not mangled. It must last as long as the symbolizer. */
 static const char *demangled_name(struct symbolizer *symbolizer, const char *name)
 {
     if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
@@ -449,7 +449,8 @@ static bool name_from_go(struct symbolizer *symbolizer, struct draft *draft)
         (!go_has_inline_trees(table) && symbolizer_units(symbolizer)))
         return false;
     size_t count = go_frames_at(table, draft->inside, draft->frames, MAX_INLINE_DEPTH);
-    draft->count = count ?: 1;
+    if (count)
+        draft->count = count;
     return count;
 }
 

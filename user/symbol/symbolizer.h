@@ -1,6 +1,6 @@
 /* Everything that is known about the names in one object: its symbols, its DWARF, Go's tables, a
- * JIT's perf map, or what a recording or kallsyms listed. Each part is read when first needed.
- * A symbolizer is for one thread.
+ * JIT's perf map, or fallback names from kallsyms or a recording. Each part is read when first
+ * needed. A symbolizer is for one thread.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct source_frame {
     unsigned line;        /* 0 if unknown */
 };
 
-/* The names of one address. All frames but the last are inlined; there is at least one. */
+/* One symbolized address. All frames but the last are inlined; there is at least one. */
 struct naming {
     uint64_t address; /* as `readelf -s` has it, which a vmlinux may know better than the caller */
     const char *symbol; /* as in the symbol table; NULL outside every symbol's extent */
@@ -54,9 +54,10 @@ DEFINE_GUARD(symbolizer, struct symbolizer *, symbolizer_close)
 RETURNS_NONNULL const struct naming *symbolizer_name(struct symbolizer *symbolizer,
                                                      uint64_t address, bool exact);
 
-/* ---- For those who look for places by name ----
- * The addresses in these are the file's own. They differ from a frame's address only for the kernel
- * and modules: see symbolizer_frame_address.
+/* ---- The tables themselves, for locating probes ----
+ * What these return lasts as long as the symbolizer, and does not change when a download is
+ * retried. The addresses in these are the file's own. They differ from a frame's address only for
+ * the kernel and modules: see symbolizer_frame_address.
  */
 struct candidates;
 struct symbols;
@@ -69,10 +70,11 @@ struct units *symbolizer_units(struct symbolizer *symbolizer);
 struct go_table *symbolizer_go_table(struct symbolizer *symbolizer);
 struct elf_file *symbolizer_program(struct symbolizer *symbolizer);
 struct elf_file *symbolizer_debug_file(struct symbolizer *symbolizer);
-/* For a module these cover the object's own section only. */
+/* Convert between the two kinds of address. For a module these cover the object's own section only.
+ */
 uint64_t symbolizer_frame_address(struct symbolizer *symbolizer, uint64_t file_address);
 uint64_t symbolizer_file_address(struct symbolizer *symbolizer, uint64_t frame_address);
-/* The files that the search for a debug file did not take. */
+/* The candidates that the search for a debug file rejected. */
 RETURNS_NONNULL const struct candidates *symbolizer_passed_over(struct symbolizer *symbolizer);
 /* The name of the dwz file that the debug file refers to, or NULL. `file` gets it, if it is there.
  */

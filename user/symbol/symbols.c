@@ -39,7 +39,7 @@ bool symbol_is_noise(const char *name)
     }
 }
 
-/* Any order that brings repeats together, with the one to keep first. */
+/* Sorts duplicate symbols next to each other, with the one to keep first. */
 static int compare_names(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;

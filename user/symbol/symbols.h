@@ -31,7 +31,7 @@ struct symbols {
 /* The symbol whose extent holds the address, or NULL. */
 const struct symbol *symbols_at(const struct symbols *symbols, uint64_t address);
 
-/* ---- For those who build a table: push the items, then sort ---- */
+/* ---- Building a table: push the items, then sort ---- */
 
 /* A copy of a name that lasts as long as the table. */
 RETURNS_NONNULL const char *symbols_keep(struct symbols *symbols, const char *name, size_t length);

@@ -281,7 +281,7 @@ static void open_split(struct unit *unit)
     Dwarf_Die root = {0};
     if (name && may_open_split(unit, name) &&
         !dwarf_cu_info(unit->skeleton.cu, NULL, NULL, NULL, &root, NULL, NULL, NULL) && root.cu) {
-        /* It has no use for a dwz file, and with one set libdw opens none. */
+        /* A .dwo file needs no dwz file. Setting one keeps libdw from opening any by name. */
         dwarf_setalt(dwarf_cu_getdwarf(root.cu), unit->units->dwarf);
         unit->root = root;
     } else if (name) {

@@ -1,5 +1,5 @@
-/* Indexes over an object's DWARF. libdw parses; these find. Each is built when first needed, and
- * everything lasts as long as the symbolizer.
+/* Indexes by address over an object's DWARF, which libdw parses. Each is built when first needed,
+ * and everything lasts as long as the symbolizer.
  */
 #pragma once
 
