@@ -216,6 +216,44 @@ static void version_1_reads_the_same_on_every_architecture(void **state)
     assert_true(summary.probes[1].armed_share == 0.25);
 }
 
+static void count_release(void *released)
+{
+    ++*(unsigned *)released;
+}
+
+static void a_long_stream_lets_go_of_the_files_that_nothing_holds(void **state)
+{
+    (void)state;
+    enum {
+        FILES = 20000
+    };
+    SCOPED(fd) int fd = -1;
+    SCOPED(sink) struct sink *sink = start_recording(&fd);
+    SCOPED(object) struct object *lasting = object_new(OBJECT_FILE, "/nonexistent/lasting");
+    for (unsigned i = 0; i <= FILES; i++) {
+        SCOPED(object)
+        struct object *file =
+            i % FILES ? object_new(OBJECT_FILE, "/nonexistent/brief") : object_hold(lasting);
+        SCOPED(stack)
+        struct stack *stack = stack_new(&(struct frame){.object = file}, 1, END_COMPLETE);
+        assert_null(
+            sink->add(sink, &(struct event){.count = 1, .probe = "p", .comm = "c", .user = stack}));
+        if (i % 500 == 0) /* closes the chunk */
+            assert_null(sink->finish(sink, &(struct summary){0}));
+    }
+    SCOPED(text) struct text bytes = {0};
+    read_back(fd, &bytes);
+
+    unsigned released = 0;
+    SCOPED(recording_reader) struct recording_reader *reader = open_bytes(bytes.data, bytes.length);
+    SCOPED(object) struct object *held = object_hold(next(reader)->user->frames[0].object);
+    for (unsigned i = 1; i < FILES; i++)
+        object_attach(next(reader)->user->frames[0].object, ATTACHED_UNWIND_INFO, &released,
+                      count_release);
+    assert_ptr_equal(next(reader)->user->frames[0].object, held);
+    assert_in_range(released, FILES - 5000, FILES);
+}
+
 int main(void)
 {
     notice_set_sink(count_warnings);
@@ -224,6 +262,7 @@ int main(void)
         cmocka_unit_test(damage_at_any_byte_costs_one_chunk),
         cmocka_unit_test(an_unfinished_recording_has_its_hits_and_losses),
         cmocka_unit_test(a_jit_address_keeps_the_name_of_its_moment),
+        cmocka_unit_test(a_long_stream_lets_go_of_the_files_that_nothing_holds),
         cmocka_unit_test(version_1_reads_the_same_on_every_architecture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
