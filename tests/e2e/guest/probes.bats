@@ -84,3 +84,8 @@ SEND=(nsenter --net=/run/netns/probed bash -c 'printf 12345 >/dev/udp/192.0.2.2/
     assert_values in '[{"skb->len": 47}]'
     assert_values out '[{"$retval": 5}]'
 }
+
+@test "a uprobe reads a string whose page is not mapped in" {
+    traced "p=$FIXTURES/paged-out:take text" -- "$FIXTURES/paged-out"
+    assert_values p '[{text: "still there"}]'
+}
