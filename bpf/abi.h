@@ -113,17 +113,28 @@ struct net_tuple {
 #define FILTER_BYTES 128
 #define MAX_FILTER_LENGTH 512
 
-/* A call in progress, between OP_SAVE and OP_RECALL. */
+/* A pending call: one whose entry ran OP_SAVE and whose return has yet to run OP_RECALL. */
 struct call_key {
     __u32 tgid, probe;
     __u64 numbers[2];
 };
 
+struct pending_call {
+    __u64 time;     /* of the entry */
+    __u64 values[]; /* settings.saved_size bytes of the value area */
+};
+
+/* Calls that never return stay pending. At the high mark BPF sends RECORD_MANY_CALLS, and user
+ * space evicts the oldest down to the low mark. */
+#define MAX_PENDING_CALLS (128 << 10)
+#define PENDING_CALLS_HIGH (96 << 10)
+#define PENDING_CALLS_LOW (64 << 10)
+
 /* ---- Sites ---- */
 
 enum site_flags {
-    SITE_SILENT = 1,      /* runs its program and is no hit: the entry half of a return probe */
-    SITE_CONDITIONAL = 2, /* its program may drop the hit */
+    SITE_SILENT = 1, /* runs its program and is no hit: the entry half of a return probe */
+    SITE_CONDITIONAL = 2,
     SITE_HAS_TUPLE = 4,
     SITE_NEEDS_PID = 8, /* its values mean something only within the process */
     SITE_IN_KERNEL = 16,
@@ -230,13 +241,26 @@ struct page_key {
     __u32 object, page;
 };
 
+/* The value for a file that has a table. */
+struct table_entry {
+    __u32 object;
+    __u32 used; /* the low half of the last epoch in which a walk entered the file */
+};
+
+/* An entry of the direct-mapped cache in front of the tables. */
+struct cached_rule {
+    __u64 check; /* frame ^ rule, so that a torn entry matches nothing */
+    __u64 rule;
+};
+
 /* ---- Records ---- */
 
 enum record_type {
     RECORD_HIT,
     RECORD_STACK_PAGE,
     RECORD_CGROUP,
-    RECORD_ALARM
+    RECORD_ALARM,
+    RECORD_MANY_CALLS
 };
 
 enum user_stack {
@@ -315,14 +339,41 @@ enum cgroup_verdict {
     CGROUP_REJECTED
 };
 
-/* `count` appends these to a buffer and never moves them. */
+/* ---- Epochs and counts ----
+ *
+ * User space divides a run into epochs of about a second. A program stamps its scratch area with
+ * the epoch in which it works. Once no area bears an older stamp, all that those programs sent or
+ * counted is complete, and none of them holds an id that user space had withdrawn. An RCU grace
+ * period would not show this, since programs on uprobes can be preempted and can sleep.
+ */
+
+/* The first word of a scratch area is one of these, or an epoch. */
+enum scratch_stamp {
+    STAMP_FREE,
+    STAMP_ASLEEP,   /* waits for a page, outside any epoch */
+    STAMP_ENTERING, /* about to read the epoch, so it may be in any */
+    FIRST_EPOCH
+};
+
+#define COUNT_INDEX_BITS 17
+
+/* One distinct hit. The words of the hit follow it. */
 struct count_entry {
     __u64 count;
-    __u64 size; /* in bytes, with this head; 0 until it is whole */
+    __u32 size; /* in bytes, with this head; 0 until the entry is whole */
+    __u32 slot; /* of the index */
     struct hit_key key;
 };
 
-/* The count buffer has this much beyond its size, for the verifier to see that any entry fits. */
+/* `count` has two of these, and uses the one that the epoch's lowest bit selects. */
+struct count_buffer {
+    __u64 used; /* bytes of `entries`; may pass the size */
+    __u64 padding[7];
+    __u64 index[1 << COUNT_INDEX_BITS]; /* the top half of a hash, and an offset plus one */
+    char entries[];                     /* settings.count_buffer_size bytes, and the slack */
+};
+
+/* Lets the verifier see that any entry fits, wherever it starts. */
 #define COUNT_BUFFER_SLACK (68 << 10)
 
 /* ---- Control and accounting ---- */
@@ -348,7 +399,6 @@ enum drain_state {
 
 #define FENTRY_PROGRAMS 4
 #define RULE_CACHE_BITS 16
-#define COUNT_INDEX_BITS 18
 
 /* Fixed at load time. */
 struct settings {
@@ -379,10 +429,11 @@ struct control {
     __u32 running;
     __u32 drain;
     __u64 alarm_set; /* asks for a RECORD_ALARM after a run of firings */
-    __u64 apart[6];  /* keeps what every hit reads from what some write */
+    __u64 epoch;
+    __u64 padding[5]; /* keeps what every hit reads off the cache line that some write */
     __u64 hits_taken;
     __u64 rate_clock;
-    __u64 count_buffer_used;
+    __u64 pending_calls;
     __u64 copies;
     __u64 untracked; /* children that found no room among the selected */
 };

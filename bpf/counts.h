@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
 /* Counts equal hits in the kernel.
  *
- * Each distinct hit is appended once to a buffer that user space has mapped, and a table of offsets
- * finds it by hash. A hit is counted under an entry only if every word is equal. One that finds no
- * room goes through the ring like any other.
+ * Each distinct hit is appended once to the epoch's count buffer, whose index finds it by hash. A
+ * hit is counted under an entry only if every word is equal. One that finds no room goes through
+ * the ring like any other. User space reads and clears the buffer when its epoch is over.
  */
 #pragma once
 
@@ -16,6 +16,11 @@
 #define COUNT_PROBES 8
 
 _Static_assert(COUNT_BUFFER_SLACK >= RECORD_WORDS * 8 + 1024, "the count buffer's slack");
+
+static __always_inline struct count_buffer *count_buffer_of(const struct scratch *s)
+{
+    return entry_of(&count_buffers, s->stamp & 1);
+}
 
 /* The key and the words after it, padded with zeros to whole blocks. */
 static __always_inline __u64 *key_words(struct scratch *s, __u64 at)
@@ -49,8 +54,8 @@ LOOPED(hash_some)
 
 GLOBAL compare_some(struct scratch *s)
 {
-    const char *base = entry_of(&count_buffer, 0);
-    if (!s || !base)
+    const struct count_buffer *buffer = s ? count_buffer_of(s) : NULL;
+    if (!s || !buffer)
         return 1;
     __u64 at = s->count.at, length = key_length(s), differs = 0;
     __u64 offset = OPAQUE(s->count.entry + __builtin_offsetof(struct count_entry, key) + at * 8);
@@ -58,7 +63,8 @@ GLOBAL compare_some(struct scratch *s)
         s->count.differs = true;
         return 1;
     }
-    const __u64 *ours = key_words(s, at), *theirs = (const __u64 *)(base + (offset & ~7ULL));
+    const __u64 *ours = key_words(s, at),
+                *theirs = (const __u64 *)(buffer->entries + (offset & ~7ULL));
     for (int block = 0; block < BLOCKS_AT_ONCE && at < length; block++, at += BLOCK_WORDS) {
 #pragma unroll
         for (int i = 0; i < BLOCK_WORDS; i++)
@@ -70,61 +76,66 @@ GLOBAL compare_some(struct scratch *s)
 }
 LOOPED(compare_some)
 
-static __always_inline struct count_entry *count_entry_at(__u64 offset)
+static __always_inline struct count_entry *count_entry_at(struct count_buffer *buffer, __u64 offset)
 {
-    char *base = entry_of(&count_buffer, 0);
-    offset = OPAQUE(offset);
-    return base && offset < settings.count_buffer_size
-               ? (struct count_entry *)(base + (offset & ~7ULL))
-               : NULL;
+    offset = OPAQUE(offset & ~7ULL);
+    if (offset >= settings.count_buffer_size)
+        return NULL;
+    /* The verifier refuses the addition if the compiler moves it ahead of the test. */
+    return (struct count_entry *)(buffer->entries + OPAQUE(offset));
 }
 
-/* An index entry is the top half of the hash, and an offset plus one. */
+static __always_inline __u64 *index_slot(struct count_buffer *buffer, __u32 slot)
+{
+    return &buffer->index[OPAQUE(slot) & ((1 << COUNT_INDEX_BITS) - 1)];
+}
+
 GLOBAL count_append(struct scratch *s, __u32 slot)
 {
-    __u64 *index = entry_of(&count_index, slot);
-    if (!s || !index)
+    struct count_buffer *buffer = s ? count_buffer_of(s) : NULL;
+    if (!s || !buffer)
         return false;
     __u64 key_size = OPAQUE(key_length(s) * 8),
           size = __builtin_offsetof(struct count_entry, key) + key_size;
-    if (key_size > RECORD_WORDS * 8 ||
-        control.count_buffer_used + size > settings.count_buffer_size)
+    if (key_size > RECORD_WORDS * 8 || buffer->used + size > settings.count_buffer_size)
         return false;
-    __u64 offset = __sync_fetch_and_add(&control.count_buffer_used, size);
-    struct count_entry *head = count_entry_at(offset);
-    if (!head || offset + size > settings.count_buffer_size)
+    __u64 offset = __sync_fetch_and_add(&buffer->used, size);
+    struct count_entry *entry = count_entry_at(buffer, offset);
+    if (!entry || offset + size > settings.count_buffer_size)
         return false;
-    bpf_probe_read_kernel(&head->key, key_size, &s->head.key);
-    head->count = 1;
-    __sync_lock_test_and_set(&head->size, size);
+    bpf_probe_read_kernel(&entry->key, key_size, &s->head.key);
+    entry->count = 1;
+    entry->slot = slot;
+    __sync_lock_test_and_set(&entry->size, (__u32)size);
     /* If another CPU took the slot, the entry still holds this one hit. */
-    __sync_val_compare_and_swap(index, 0, (s->count.hash & ~0xffffffffULL) | (offset + 1));
+    __sync_val_compare_and_swap(index_slot(buffer, slot), 0,
+                                (s->count.hash & ~0xffffffffULL) | (offset + 1));
     return true;
 }
 
 enum {
     COUNT_NO_ROOM,
     COUNT_DONE,
-    COUNT_OTHER
+    COUNT_OTHER /* the slot belongs to a different hit */
 };
 
 GLOBAL count_try(struct scratch *s, __u32 slot)
 {
-    const __u64 *index = entry_of(&count_index, slot);
-    if (!s || !index)
+    struct count_buffer *buffer = s ? count_buffer_of(s) : NULL;
+    if (!s || !buffer)
         return COUNT_NO_ROOM;
-    __u64 entry = *(const volatile __u64 *)index;
-    if (!entry)
+    __u64 found = *(const volatile __u64 *)index_slot(buffer, slot);
+    if (!found)
         return count_append(s, slot) ? COUNT_DONE : COUNT_NO_ROOM;
-    if ((entry ^ s->count.hash) >> 32)
+    if ((found ^ s->count.hash) >> 32)
         return COUNT_OTHER;
-    s->count.entry = (__u32)entry - 1;
+    s->count.entry = (__u32)found - 1;
     s->count.at = 0;
     LOOP(compare_some, s, COUNT_TURNS);
-    struct count_entry *head = count_entry_at(s->count.entry);
-    if (s->count.differs || !head)
+    struct count_entry *entry = count_entry_at(buffer, s->count.entry);
+    if (s->count.differs || !entry)
         return COUNT_OTHER;
-    __sync_fetch_and_add(&head->count, 1);
+    __sync_fetch_and_add(&entry->count, 1);
     return COUNT_DONE;
 }
 

@@ -158,6 +158,9 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     if ((settings.has_ops && site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) ||
         (site->flags & SITE_SILENT))
         return;
+    /* The run may have ended while the program was preempted or asleep, outside any epoch. */
+    if (!*(volatile __u32 *)&control.running)
+        return;
     if (settings.has_tuples && interrupt && (site->flags & SITE_HAS_TUPLE)) {
         enum choice choice = choose_by_tuple(s);
         if (choice == DROPPED)
@@ -227,8 +230,7 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
 /* Lets the budget sleep while all is quiet, and still see a flood at once. */
 static __always_inline void sound_alarm(void)
 {
-    __u32 record = RECORD_ALARM;
-    if (control.alarm_set && !bpf_ringbuf_output(&ring, &record, sizeof(record), wake_flag(true)))
+    if (control.alarm_set && signal_drain(RECORD_ALARM))
         control.alarm_set = false;
 }
 

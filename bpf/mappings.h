@@ -97,7 +97,8 @@ static __always_inline __u64 uprobe_page(struct task_struct *task)
 }
 
 /* Keeps the mappings of the last hit if this is the same process and it has changed none since.
- * Kernels that count no changes start afresh each time. */
+ * Kernels that count no changes start afresh each time. They are never kept beyond the epoch, since
+ * they hold object ids that user space may give to other files. */
 static __always_inline void check_cached_mappings(struct scratch *s, struct task_struct *task)
 {
     struct mm_struct *mm = task->mm;
@@ -109,11 +110,12 @@ static __always_inline void check_cached_mappings(struct scratch *s, struct task
         changes = task->self_exec_id << 32 | (__u32)mm->mm_lock_seq;
     __u64 born = task->group_leader->start_time, tgid = (__u64)task->tgid;
     if (s->walk.cached_for[0] == tgid && s->walk.cached_for[1] == born &&
-        s->walk.cached_for[2] == changes)
+        s->walk.cached_for[2] == changes && s->walk.cached_for[3] == s->stamp)
         return;
     s->walk.cached_for[0] = tgid;
     s->walk.cached_for[1] = born;
     s->walk.cached_for[2] = changes;
+    s->walk.cached_for[3] = s->stamp;
     for (int i = 0; i < CACHED_MAPPINGS; i++)
         s->walk.cached[i].size = 0;
 }
@@ -136,11 +138,13 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
                               .tag = FRAME_ANONYMOUS};
     if (s->found.key.inode) {
         struct file_key key = s->found.key;
-        const __u32 *id = bpf_map_lookup_elem(&objects, &key);
-        if (!id || s->found.offset + mapping.size > 0xffffffff)
+        struct table_entry *table = bpf_map_lookup_elem(&objects, &key);
+        if (!table || s->found.offset + mapping.size > 0xffffffff)
             return false;
+        if (table->used != (__u32)s->stamp)
+            table->used = (__u32)s->stamp;
         mapping.bias = mapping.start - s->found.offset;
-        mapping.tag = (__u64)*id << OFFSET_BITS;
+        mapping.tag = (__u64)table->object << OFFSET_BITS;
     } else if (mapping.start == uprobe_page(current_task())) {
         return false;
     }

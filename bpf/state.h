@@ -6,8 +6,7 @@
  * the programs quick to load and within the limits of every kernel. But where the kernel guards
  * against speculation each return costs tens of nanoseconds, so the common hit makes few calls.
  *
- * Linux 6.1 does not let such a
- * function pass the scratch area to a map as a key or a value.
+ * Linux 6.1 does not let such a function pass the scratch area to a map as a key or a value.
  */
 #pragma once
 
@@ -67,7 +66,7 @@ struct mapping {
 };
 
 struct scratch {
-    __u64 busy;
+    __u64 stamp;         /* enum scratch_stamp; user space reads it */
     __u64 registers[64]; /* a power of two, for masks */
     __u64 context;
     __u64 word_count;
@@ -97,7 +96,7 @@ struct scratch {
         __u64 value; /* the result of the last step that has one */
         __u64 next_cached, current_index;
         struct mapping current, cached[CACHED_MAPPINGS];
-        __u64 cached_for[3];
+        __u64 cached_for[4];
         __u8 hints[MAPPING_HINTS]; /* by page: which cached mapping was last found there */
     } walk;
 
@@ -131,11 +130,6 @@ struct chosen {
     __u64 process_and_tick, cgroups, cgroup;
 };
 
-struct cached_rule {
-    __u64 check; /* frame ^ rule, so that a torn entry matches nothing */
-    __u64 rule;
-};
-
 const volatile struct settings settings = {};
 struct control control;
 
@@ -149,14 +143,14 @@ struct control control;
     } name SEC(".maps")
 
 /* User space sets the size of those that have one entry here. */
-MAP(scratches, ARRAY, __u32, struct scratch, 1, 0);
+MAP(scratches, ARRAY, __u32, struct scratch, 1, BPF_F_MMAPABLE);
 MAP(sites, ARRAY, __u32, struct site_entry, 1, 0);
 MAP(ops, ARRAY, __u32, struct op, 1, 0);
 MAP(counters, PERCPU_ARRAY, __u32, struct probe_counters, 1, 0);
 MAP(grouped_sites, HASH, struct group_key, __u32, 1, BPF_F_NO_PREALLOC);
 MAP(calls, HASH, struct call_key, __u64, 1, BPF_F_NO_PREALLOC);
 MAP(filter, ARRAY, __u32, struct sock_filter, MAX_FILTER_LENGTH, 0);
-MAP(zeros, ARRAY, __u32, __u8[MAX_VALUES_SIZE], 1, 0);
+MAP(zeros, ARRAY, __u32, __u8[sizeof(struct pending_call) + MAX_VALUES_SIZE], 1, 0);
 
 MAP(processes, HASH, __u32, __u32, 1, BPF_F_NO_PREALLOC);
 MAP(last_chosen, PERCPU_ARRAY, __u32, struct chosen, 1, 0);
@@ -164,12 +158,11 @@ MAP(busy_processes, LRU_HASH, __u32, __u32, 1, 0);
 MAP(cgroups, HASH, __u64, __u32, 16384, BPF_F_NO_PREALLOC);
 MAP(netns_owners, HASH, __u32, __u64, 4096, BPF_F_NO_PREALLOC);
 
-MAP(objects, HASH, struct file_key, __u32, 1, BPF_F_NO_PREALLOC);
+MAP(objects, HASH, struct file_key, struct table_entry, 1, BPF_F_NO_PREALLOC);
 MAP(pages, HASH, struct page_key, struct table_page, 1, BPF_F_NO_PREALLOC);
-MAP(rule_cache, ARRAY, __u32, struct cached_rule[1 << RULE_CACHE_BITS], 1, 0);
+MAP(rule_cache, ARRAY, __u32, struct cached_rule[1 << RULE_CACHE_BITS], 1, BPF_F_MMAPABLE);
 
-MAP(count_index, ARRAY, __u32, __u64, 1, 0);
-MAP(count_buffer, ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+MAP(count_buffers, ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 MAP(identity, ARRAY, __u32, struct identity, 1, 0);
 
 struct {
@@ -187,14 +180,22 @@ static __always_inline struct task_struct *current_task(void)
     return bpf_get_current_task_btf();
 }
 
+/* Call it only after an atomic write of STAMP_ENTERING. That is a full barrier, so either user
+ * space sees the stamp or the program sees the epoch that user space has just begun. */
+static __always_inline void enter_epoch(struct scratch *scratch)
+{
+    *(volatile __u64 *)&scratch->stamp = *(volatile __u64 *)&control.epoch;
+}
+
 /* A uprobe's program can be preempted or sleep, and any can be interrupted by another, so a CPU's
  * own area may be taken. */
 static __always_inline struct scratch *scratch_claim(__u32 cpu)
 {
     struct scratch *scratch = entry_of(&scratches, cpu);
-    if (scratch && !__sync_val_compare_and_swap(&scratch->busy, 0, 1))
-        return scratch;
-    return NULL;
+    if (!scratch || __sync_val_compare_and_swap(&scratch->stamp, STAMP_FREE, STAMP_ENTERING))
+        return NULL;
+    enter_epoch(scratch);
+    return scratch;
 }
 
 /* Gives the index of the one it took, or -1. */
@@ -208,7 +209,7 @@ GLOBAL scratch_claim_spare(void)
 
 static __always_inline void scratch_release(struct scratch *scratch)
 {
-    RELEASE_WORD(&scratch->busy);
+    RELEASE_WORD(&scratch->stamp);
 }
 
 static __always_inline __u64 wake_flag(bool urgent)
@@ -220,4 +221,10 @@ static __always_inline __u64 wake_flag(bool urgent)
         return BPF_RB_NO_WAKEUP;
     control.drain = DRAIN_BUSY;
     return BPF_RB_FORCE_WAKEUP;
+}
+
+/* Sends a record that is only a type, and wakes the drain. Returns whether there was room. */
+static __always_inline bool signal_drain(__u32 type)
+{
+    return !bpf_ringbuf_output(&ring, &type, sizeof(type), wake_flag(true));
 }

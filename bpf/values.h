@@ -244,10 +244,17 @@ static __always_inline enum op_result store(struct scratch *s, const struct op *
 static __always_inline bool save_call(struct scratch *s, const struct call_key *key)
 {
     const void *zero = entry_of(&zeros, 0);
-    if (!zero || bpf_map_update_elem(&calls, key, zero, BPF_ANY))
+    if (!zero)
         return false;
-    void *saved = bpf_map_lookup_elem(&calls, key);
-    return saved && !bpf_probe_read_kernel(saved, settings.saved_size, s->words);
+    /* A key that is there already belongs to a call that never returned. */
+    if (!bpf_map_update_elem(&calls, key, zero, BPF_NOEXIST) &&
+        __sync_fetch_and_add(&control.pending_calls, 1) == PENDING_CALLS_HIGH)
+        signal_drain(RECORD_MANY_CALLS);
+    struct pending_call *call = bpf_map_lookup_elem(&calls, key);
+    if (!call)
+        return false;
+    call->time = bpf_ktime_get_ns();
+    return !bpf_probe_read_kernel(call->values, settings.saved_size, s->words);
 }
 
 /* Returns whether the hit goes on. */
@@ -264,11 +271,14 @@ GLOBAL pair_call(struct scratch *s, int entering)
             __sync_fetch_and_add(&counts->missed, 1);
         return true;
     }
-    const void *saved = bpf_map_lookup_elem(&calls, &key);
-    if (!saved)
+    const struct pending_call *call = bpf_map_lookup_elem(&calls, &key);
+    if (!call)
         return false;
-    bpf_probe_read_kernel(s->words, settings.saved_size, saved);
-    bpf_map_delete_elem(&calls, &key);
+    bpf_probe_read_kernel(s->words, settings.saved_size, call->values);
+    /* If user space evicted the call meanwhile, the copy may be another call's. */
+    if (bpf_map_delete_elem(&calls, &key))
+        return false;
+    __sync_fetch_and_add(&control.pending_calls, -1);
     return true;
 }
 
@@ -309,7 +319,11 @@ GLOBAL run_op_or_fault(struct scratch *s)
     if (!s || result != OP_NEEDS_PAGE)
         return result;
     char byte;
+    /* The page may never come, and must not hold up the epoch. */
+    *(volatile __u64 *)&s->stamp = STAMP_ASLEEP;
     bpf_copy_from_user(&byte, 1, (void *)s->machine.fault_address);
+    __sync_lock_test_and_set(&s->stamp, STAMP_ENTERING);
+    enter_epoch(s);
     return OP_GO_ON;
 }
 LOOPED(run_op_or_fault)

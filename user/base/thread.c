@@ -7,9 +7,11 @@
 
 /* As ps and top show them. */
 static const char *const names[THREAD_ROLES] = {
-    [THREAD_DRAIN] = "st-drain",   [THREAD_UNWINDER] = "st-unwinder", [THREAD_TABLES] = "st-tables",
-    [THREAD_LOOKUP] = "st-lookup", [THREAD_RESOLVER] = "st-resolver", [THREAD_ATTACH] = "st-attach",
-    [THREAD_BUDGET] = "st-budget", [THREAD_MESSAGES] = "st-messages", [THREAD_HELPER] = "st-helper",
+    [THREAD_DRAIN] = "st-drain",       [THREAD_UNWINDER] = "st-unwinder",
+    [THREAD_TABLES] = "st-tables",     [THREAD_CONTAINERS] = "st-containers",
+    [THREAD_SWEEPER] = "st-sweeper",   [THREAD_RESOLVER] = "st-resolver",
+    [THREAD_ATTACH] = "st-attach",     [THREAD_BUDGET] = "st-budget",
+    [THREAD_MESSAGES] = "st-messages", [THREAD_HELPER] = "st-helper",
 };
 
 static _Thread_local enum thread_role own_role;

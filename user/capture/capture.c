@@ -1,17 +1,13 @@
 #include "capture/capture.h"
 
-#include <bpf/bpf.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/notice.h"
-#include "capture/attach/manager.h"
-#include "capture/attach/tracefs_events.h"
-#include "capture/collect/deliver.h"
-#include "capture/load/config.h"
+#include "capture/attach/task_hooks.h"
+#include "capture/attach/throttle.h"
+#include "capture/collect/drain.h"
+#include "capture/deliver.h"
 #include "capture/load/features.h"
 #include "capture/load/selection.h"
 #include "capture/target/command.h"
@@ -26,19 +22,18 @@ struct capture {
     struct kernel *kernel;
     struct plan *plan;
     struct programs *programs;
-    struct site_table sites;
-    int fork_link, exec_link;
-    struct attachments *attachments;
-    struct budget *budget;
+    struct task_hooks task_hooks;
     struct attach_manager *manager;
-    struct queue *queue;
+    struct throttle *throttle; /* NULL without a budget */
+    struct statistics statistics;
+    struct collect_setup collect; /* owns its site table and its queue */
     struct drain *drain;
 };
 
 struct error *capture_plan(const struct request *request, bool dry, struct capture **result)
 {
     struct capture *capture = *result = NEW(struct capture);
-    *capture = (struct capture){.request = request, .fork_link = -1, .exec_link = -1};
+    *capture = (struct capture){.request = request};
     TRY(plan_check_syntax(request->probes, request->default_object));
     if (!dry)
         TRY(features_require_bpf());
@@ -66,122 +61,128 @@ const struct plan *capture_sites(const struct capture *capture)
     return capture->plan;
 }
 
-static struct error *follow(const struct programs *programs, enum program program,
-                            const char *tracepoint, int *link)
+/* ---- From the threads that collect to those that attach ---- */
+
+static void on_mapped(void *context, struct object *object)
 {
-    if (programs->fds[program] >= 0 &&
-        (*link = bpf_raw_tracepoint_open(tracepoint, programs->fds[program])) < 0)
-        return error_errno(errno, "cannot attach to the tracepoint %s", tracepoint);
-    return NULL;
+    attach_manager_note_mapped(((struct capture *)context)->manager, object);
 }
 
-static struct error *select_processes(struct capture *capture)
+static void on_unmapped(void *context, struct object *object)
 {
-    const struct programs *programs = capture->programs;
-    SCOPED(vec) struct numbers readers = {0};
-    if (!capture->pids.count)
-        output_consumers(&readers);
-    TRY(selection_add(programs, &readers, PROCESS_EXCLUDED));
-    TRY(selection_add(programs, &capture->pids,
-                      capture->command.pid ? PROCESS_BEFORE_EXEC : PROCESS_SELECTED));
-    TRY(follow(programs, PROGRAM_FORK, "sched_process_fork", &capture->fork_link));
-    return follow(programs, PROGRAM_EXEC, "sched_process_exec", &capture->exec_link);
+    attach_manager_note_unmapped(((struct capture *)context)->manager, object);
 }
+
+static void on_births(void *context, const struct numbers *children)
+{
+    attach_manager_note_births(((struct capture *)context)->manager, children);
+}
+
+static void on_alarm(void *context)
+{
+    throttle_note_alarm(((struct capture *)context)->throttle);
+}
+
+/* ---- The stages ---- */
 
 static struct error *load(struct capture *capture)
 {
     struct load_config config;
     TRY(load_config_decide(capture->request, &capture->targets, capture->plan, &config));
     TRY(programs_load(&config, &capture->programs));
-    for (uint32_t i = 0; i < capture->plan->filter.count; i++)
-        if (bpf_map_update_elem(capture->programs->maps[MAP_FILTER], &i,
-                                &capture->plan->filter.items[i], BPF_ANY))
-            return error_errno(errno, "cannot load the filter of --net");
-    site_table_init(&capture->sites, capture->programs);
-    return select_processes(capture);
+    SCOPED(vec) struct numbers consumers = {0};
+    if (!capture->pids.count)
+        output_consumers(&consumers);
+    TRY(selection_add(capture->programs, &consumers, PROCESS_EXCLUDED));
+    TRY(selection_add(capture->programs, &capture->pids,
+                      capture->command.pid ? PROCESS_BEFORE_EXEC : PROCESS_SELECTED));
+    return task_hooks_attach(capture->programs, &capture->task_hooks);
+}
+
+static struct error *start_threads(struct capture *capture)
+{
+    const struct request *request = capture->request;
+    capture->collect =
+        (struct collect_setup){.request = request,
+                               .targets = &capture->targets,
+                               .plan = capture->plan,
+                               .programs = capture->programs,
+                               .pids = &capture->pids,
+                               .sites = site_table_new(capture->programs),
+                               .kernel = capture->kernel,
+                               .queue = queue_new(),
+                               .statistics = &capture->statistics,
+                               .hooks = {on_mapped, on_unmapped, on_births, on_alarm, capture}};
+    TRY(attach_manager_start(capture->programs, capture->collect.sites, capture->plan,
+                             request->budget > 0, &capture->manager));
+    if (request->budget > 0)
+        TRY(throttle_start(request->budget, capture->plan, capture->programs, capture->manager,
+                           &capture->throttle));
+    return drain_new(&capture->collect, &capture->drain);
 }
 
 struct error *capture_attach(struct capture *capture)
 {
-    const struct request *request = capture->request;
-    struct plan *plan = capture->plan;
     TRY(load(capture));
-    tracefs_events_remove_stale();
-    capture->attachments = attachments_new(&capture->sites, request->budget > 0);
-    TRY(attachments_add(capture->attachments, plan->sites.items, plan->sites.count));
-    if (request->budget > 0)
-        capture->budget = budget_new(request->budget, plan, &capture->sites, capture->attachments);
-    capture->manager = attach_manager_new(plan, capture->attachments, capture->budget);
-    capture->queue = queue_new();
-    /* The drain's thread must not be the one to read kallsyms. */
-    if (request->kernel_stack && (capture->programs->fds[PROGRAM_KPROBE] >= 0 ||
-                                  capture->programs->fds[PROGRAM_TRACEPOINT] >= 0 ||
-                                  capture->programs->fds[PROGRAM_PERF_EVENT] >= 0))
-        kernel_hides_addresses(capture->kernel);
-    struct drain_setup setup = {request,
-                                &capture->targets,
-                                capture->programs,
-                                &capture->sites,
-                                plan,
-                                capture->kernel,
-                                capture->queue,
-                                &capture->pids,
-                                attach_manager_offer_object,
-                                attach_manager_note_fork,
-                                attach_manager_note_alarm,
-                                capture->manager};
-    TRY(drain_new(&setup, &capture->drain));
-    /* A probe costs from the moment that it is attached, so all else is made ready first. */
-    drain_wait_for_tables(capture->drain);
-    TRY(attachments_arm(capture->attachments, !capture->command.pid));
-    attach_manager_catch_up(capture->manager);
-    if (plan->sites.count && !attachments_count(capture->attachments))
+    TRY(start_threads(capture));
+    /* A probe costs from the moment that it is attached, so all else is made ready first. That
+     * includes kallsyms, whose first reading would hold up the first hits. */
+    const int *fds = capture->programs->fds;
+    if (capture->request->kernel_stack &&
+        (fds[PROGRAM_KPROBE] >= 0 || fds[PROGRAM_TRACEPOINT] >= 0 || fds[PROGRAM_PERF_EVENT] >= 0))
+        kernel_object(capture->kernel);
+    drain_wait_until_ready(capture->drain);
+    TRY(attach_manager_arm(capture->manager, !capture->command.pid));
+    attach_manager_wait_for_files(capture->manager);
+    if (capture->plan->sites.count && !attach_manager_totals(capture->manager).sites)
         return error_new("the kernel refused every site");
     return NULL;
 }
 
+/* A watchpoint needs the address of its variable, so the command stops once its program is mapped.
+ */
 static struct error *start_command(struct capture *capture)
 {
     bool watching = false;
     VEC_EACH(site, &capture->plan->sites)
         watching |= (*site)->kind == SITE_WATCH;
     TRY(command_release(&capture->command, watching));
-    TRY(attachments_arm(capture->attachments, true));
+    TRY(attach_manager_arm(capture->manager, true));
     command_continue(&capture->command);
     return NULL;
 }
 
-static void summarize(struct capture *capture, uint64_t dropped, struct summary *summary)
+static struct summary summarize(struct capture *capture)
 {
-    attach_manager_stop(capture->manager);
-    drain_summarize(capture->drain, summary);
-    summary->delivered -= dropped;
-    /* With those dropped here, this takes in any hit whose program was still asleep at the end. */
-    summary->lost = summary->hits - summary->delivered - summary->skipped;
-    summary->missed +=
-        programs_recursion_misses(capture->programs) + attachments_misses(capture->attachments);
-    if (capture->budget)
-        budget_summarize(capture->budget, drain_end_time(capture->drain), summary);
-    uint64_t untracked = capture->programs->control->untracked;
+    drain_join(capture->drain);
+    capture->statistics.missed += programs_recursion_misses(capture->programs) +
+                                  attach_manager_totals(capture->manager).misses;
+    struct probe_counters bpf = programs_total_counters(capture->programs);
+    struct summary summary = statistics_conclude(&capture->statistics, &bpf);
+    if (capture->throttle)
+        throttle_finish(capture->throttle, drain_end_time(capture->drain), &summary);
+    uint64_t untracked = CONTROL_GET(&capture->programs->memory, untracked);
     if (untracked)
         notice(NOTICE_WARNING,
                "%" PRIu64
                " processes were not traced: too many were alive at once; select them with --cgroup",
                untracked);
     drain_report_usage(capture->drain);
+    return summary;
 }
 
 struct error *capture_run(struct capture *capture, struct sink *sink,
                           void (*announce)(size_t sites), struct summary *summary)
 {
+    size_t sites = attach_manager_totals(capture->manager).sites;
+    if (capture->throttle)
+        throttle_begin(capture->throttle);
     TRY(drain_start(capture->drain));
-    announce(attachments_count(capture->attachments));
+    announce(sites);
     if (capture->command.pid)
         TRY(start_command(capture));
-    TRY(attach_manager_start(capture->manager));
-    uint64_t dropped = 0;
-    TRY(deliver_all(capture->queue, capture->drain, capture->kernel, sink, &dropped));
-    summarize(capture, dropped, summary);
+    TRY(deliver_all(&capture->collect, sink));
+    *summary = summarize(capture);
     return NULL;
 }
 
@@ -192,16 +193,13 @@ void capture_stop(struct capture *capture)
 
 int capture_finish(struct capture *capture)
 {
-    attach_manager_stop(capture->manager);
     drain_free(capture->drain);
+    throttle_free(capture->throttle);
     attach_manager_free(capture->manager);
-    queue_free(capture->queue);
-    budget_free(capture->budget);
-    attachments_free(capture->attachments);
     int status = command_finish(&capture->command);
-    fd_guard(&capture->fork_link);
-    fd_guard(&capture->exec_link);
-    site_table_guard(&capture->sites);
+    task_hooks_guard(&capture->task_hooks);
+    queue_free(capture->collect.queue);
+    site_table_free(capture->collect.sites);
     programs_free(capture->programs);
     plan_free(capture->plan);
     kernel_close(capture->kernel);

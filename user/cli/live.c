@@ -5,6 +5,7 @@
 
 #include "base/interrupt.h"
 #include "base/notice.h"
+#include "base/parse.h"
 #include "capture/capture.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
@@ -91,6 +92,7 @@ static struct error *run(const struct options *options, enum destination destina
                          struct capture *capture)
 {
     say_who_runs(options);
+    TRY(messages_start_queue());
     TRY(capture_attach(capture));
     SCOPED(sink) struct sink *sink = NULL;
     TRY(destination == RECORDED ? results_open_recording(options, &sink)
@@ -102,6 +104,19 @@ static struct error *run(const struct options *options, enum destination destina
     TRY(sink->finish(sink, &summary));
     results_print_summary(&summary);
     return NULL;
+}
+
+static uint64_t limit_from(const char *variable)
+{
+    uint64_t limit;
+    return parse_size(getenv(variable) ?: "", &limit) ? limit : 0;
+}
+
+static struct limits limits_from_environment(void)
+{
+    return (struct limits){.table_memory = limit_from("STACKTAP_TABLE_MEMORY"),
+                           .file_ids = limit_from("STACKTAP_FILE_IDS"),
+                           .late_sites = limit_from("STACKTAP_LATE_SITES")};
 }
 
 static struct error *live_command(const struct options *options, enum destination destination,
@@ -131,13 +146,15 @@ static struct error *live_command(const struct options *options, enum destinatio
                                     .max_stack = (unsigned)options->max_stack,
                                     .budget = options->budget < 0 ? usual_budget : options->budget,
                                     .max_rate = options->max_rate,
-                                    .buffer = options->buffer};
+                                    .buffer = options->buffer,
+                                    .limits = limits_from_environment()};
     struct capture *capture = NULL;
     struct error *error = capture_plan(&request, options->dry_run, &capture);
     if (!error)
         error = options->dry_run ? print_sites(capture) : run(options, destination, capture);
     running = NULL;
     *status = capture_finish(capture);
+    messages_end_queue();
     return error;
 }
 

@@ -1,30 +1,42 @@
 #include "process/address_spaces.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
-#include "process/proc.h"
+#include "base/thread.h"
 
 #define FOREVER UINT64_MAX
 #define REREAD_PERIOD (200 * MILLISECOND)
+/* A process is checked for munmap soon after it maps something, and then ever less often. */
+#define FIRST_CHECK (2 * SECOND)
+#define LONGEST_CHECK_PERIOD (600 * SECOND)
 
-/* Kept open, since files are looked for after the process has gone. */
+/* A process's root directory. It is kept open, since files are looked for after the process has
+ * gone. */
 struct root {
     unsigned references;
     int fd;
 };
 
+struct dated_mapping {
+    struct mapping mapping;
+    uint64_t since, until;
+    uint64_t confirmed; /* the last time at which it is known to have been there */
+};
+
 struct process {
-    VEC(struct mapping) mappings; /* later ones hide earlier ones */
-    struct root *root;            /* NULL for the tracer's own */
+    VEC(struct dated_mapping) history; /* later ones hide earlier ones */
+    struct root *root;                 /* NULL for the tracer's own */
     struct object *generated;
     uint64_t exited; /* when its first thread ended, or 0 */
     uint64_t last_read;
+    uint64_t last_mapped, next_check; /* 0 until an event adds a mapping */
+
+    struct snapshot *snapshot; /* the last one made, or NULL; dropped by any change */
+    uint64_t snapshot_since, snapshot_until;
 };
 
 struct address_spaces {
@@ -70,12 +82,41 @@ static void look_up_root(struct process *process, uint32_t pid)
     set_root(process, root);
 }
 
+static void drop_snapshot(struct process *process)
+{
+    snapshot_release(TAKE(process->snapshot));
+}
+
+static void add_to_history(struct process *process, const struct mapping *mapping, uint64_t since)
+{
+    VEC_PUSH(&process->history, (struct dated_mapping){*mapping, since, FOREVER, since});
+    object_hold(mapping->object);
+    if (mapping->file)
+        mapping->file->mappings++;
+    drop_snapshot(process);
+}
+
+static void set_end(struct process *process, struct dated_mapping *dated, uint64_t until)
+{
+    if (dated->until != until)
+        drop_snapshot(process);
+    dated->until = until;
+}
+
+static void release_mapping(const struct mapping *mapping)
+{
+    if (mapping->file)
+        mapping->file->mappings--;
+    object_release(mapping->object);
+}
+
 static void free_process(void *data)
 {
     struct process *process = data;
-    VEC_EACH(mapping, &process->mappings)
-        object_release(mapping->object);
-    VEC_FREE(&process->mappings);
+    VEC_EACH(dated, &process->history)
+        release_mapping(&dated->mapping);
+    VEC_FREE(&process->history);
+    drop_snapshot(process);
     object_release(process->generated);
     set_root(process, NULL);
     free(process);
@@ -90,6 +131,7 @@ void address_spaces_free(struct address_spaces *spaces)
 
 static struct process *process_of(struct address_spaces *spaces, uint32_t pid)
 {
+    ASSERT_THREAD(THREAD_DRAIN);
     struct map_entry *entry = map_entry(&spaces->processes, KEY(pid));
     if (!entry->value)
         entry->value = NEW(struct process);
@@ -103,9 +145,9 @@ bool address_spaces_know(const struct address_spaces *spaces, uint32_t pid)
 
 static void end_mappings(struct process *process, uint64_t time)
 {
-    VEC_EACH(mapping, &process->mappings)
-        if (mapping->until == FOREVER)
-            mapping->until = time;
+    VEC_EACH(dated, &process->history)
+        if (dated->until == FOREVER)
+            set_end(process, dated, time);
 }
 
 static struct object *generated_code(struct process *process, uint32_t pid)
@@ -127,10 +169,11 @@ static bool is_anonymous(const struct mapped_file *mapped)
            starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage");
 }
 
+/* The result's object is held for the caller. */
 static struct mapping describe(struct address_spaces *spaces, struct process *process,
                                const struct mapped_file *mapped)
 {
-    struct mapping mapping = {mapped->start, mapped->end, mapped->offset, .until = FOREVER};
+    struct mapping mapping = {.start = mapped->start, .end = mapped->end, .offset = mapped->offset};
     if (!strcmp(mapped->path, "[vdso]")) {
         mapping.offset = 0;
         mapping.file = mapped->start >> 32 ? files_vdso(spaces->files) : NULL;
@@ -150,34 +193,45 @@ static struct mapping describe(struct address_spaces *spaces, struct process *pr
     return mapping;
 }
 
-static void add_mapping(struct address_spaces *spaces, struct process *process,
+static bool covers(const struct mapping *outer, const struct mapping *inner)
+{
+    return outer->start <= inner->start && outer->end >= inner->end;
+}
+
+/* Whether `old` already says all that `new` does, as when mprotect restores part of it. */
+static bool includes(const struct mapping *old, const struct mapping *new)
+{
+    return old->object == new->object &&covers(old, new) &&
+           (new->kind == MAPPING_GENERATED || old->start - old->offset == new->start - new->offset);
+}
+
+/* Returns whether the mapping is news. */
+static bool add_mapping(struct address_spaces *spaces, struct process *process,
                         const struct mapped_file *mapped, uint64_t since)
 {
     struct mapping mapping = describe(spaces, process, mapped);
-    mapping.since = since;
+    SCOPED(object) struct object *held = mapping.object;
     bool hidden = false;
-    for (size_t i = process->mappings.count; i--;) {
-        struct mapping *old = &process->mappings.items[i];
+    for (size_t i = process->history.count; i--;) {
+        struct dated_mapping *old = &process->history.items[i];
+        /* One that was ended only because events were lost is revived if it is still there. */
         bool unsure = spaces->lost_track && old->until == spaces->lost_track;
-        if ((old->until != FOREVER && !unsure) || old->end <= mapping.start ||
-            old->start >= mapping.end)
+        if ((old->until != FOREVER && !unsure) || old->mapping.end <= mapping.start ||
+            old->mapping.start >= mapping.end)
             continue;
-        bool same = old->object == mapping.object && old->start <= mapping.start &&
-                    old->end >= mapping.end &&
-                    (mapping.kind == MAPPING_GENERATED ||
-                     old->start - old->offset == mapping.start - mapping.offset);
-        if (same && !hidden) {
-            old->until = FOREVER;
-            object_release(mapping.object);
-            return;
+        if (!hidden && includes(&old->mapping, &mapping)) {
+            set_end(process, old, FOREVER);
+            old->confirmed = MAX(old->confirmed, since);
+            return false;
         }
         hidden = true;
-        if (old->start >= mapping.start && old->end <= mapping.end && !unsure)
-            old->until = since;
+        if (covers(&mapping, &old->mapping) && !unsure)
+            set_end(process, old, since);
     }
-    VEC_PUSH(&process->mappings, mapping);
+    add_to_history(process, &mapping, since);
     if (mapping.file)
         spaces->listener(spaces->context, mapped->pid, mapping.file);
+    return true;
 }
 
 struct reading {
@@ -201,9 +255,23 @@ void address_spaces_read(struct address_spaces *spaces, uint32_t pid, uint64_t s
         process->exited = process->last_read;
 }
 
+void address_spaces_refresh(struct address_spaces *spaces, uint32_t pid)
+{
+    const struct process *process = process_of(spaces, pid);
+    if (process->exited || clock_now() - process->last_read < REREAD_PERIOD)
+        return;
+    /* With no event from the process, and none lost, what /proc shows now has held all along. */
+    address_spaces_read(spaces, pid,
+                        process->history.count || spaces->lost_track ? clock_now() : 0);
+}
+
 void address_spaces_map(struct address_spaces *spaces, const struct mapped_file *mapped)
 {
-    add_mapping(spaces, process_of(spaces, mapped->pid), mapped, mapped->time);
+    struct process *process = process_of(spaces, mapped->pid);
+    if (!add_mapping(spaces, process, mapped, mapped->time))
+        return;
+    process->last_mapped = mapped->time;
+    process->next_check = MIN(process->next_check ?: FOREVER, mapped->time + FIRST_CHECK);
 }
 
 static void start_afresh(struct process *process, uint64_t time)
@@ -223,13 +291,9 @@ void address_spaces_fork(struct address_spaces *spaces, uint32_t parent_pid, uin
     start_afresh(child, time);
     set_root(child, parent->root);
     child->generated = object_hold(parent->generated);
-    VEC_EACH(mapping, &parent->mappings) {
-        if (mapping->until != FOREVER)
-            continue;
-        VEC_PUSH(&child->mappings, *mapping);
-        VEC_LAST(&child->mappings)->since = time;
-        object_hold(mapping->object);
-    }
+    VEC_EACH(dated, &parent->history)
+        if (dated->until == FOREVER)
+            add_to_history(child, &dated->mapping, time);
 }
 
 void address_spaces_exec(struct address_spaces *spaces, uint32_t pid, uint64_t time)
@@ -258,42 +322,80 @@ void address_spaces_lose_track(struct address_spaces *spaces, uint64_t time)
         address_spaces_read(spaces, (uint32_t)*pid, clock_now());
 }
 
-static const struct mapping *search(const struct process *process, uint64_t time, uint64_t address)
+/* Whether a part of a mapping is left: for a file, at the offset that it had. */
+static bool is_listed(const struct maps_listing *listing, const struct mapping *mapping)
 {
-    for (size_t i = process->mappings.count; i--;) {
-        const struct mapping *mapping = &process->mappings.items[i];
-        if (address >= mapping->start && address < mapping->end &&
-            (!time || (time >= mapping->since && time < mapping->until)))
-            return mapping;
+    for (size_t i = VEC_UPPER_BOUND(&listing->ranges, start, mapping->end - 1); i--;) {
+        const struct mapped_range *range = &listing->ranges.items[i];
+        if (range->end <= mapping->start)
+            break;
+        if (mapping->kind != MAPPING_FILE ||
+            range->start - range->offset == mapping->start - mapping->offset)
+            return true;
     }
-    return NULL;
+    return false;
 }
 
-const struct mapping *address_spaces_find(struct address_spaces *spaces, uint32_t pid,
-                                          uint64_t time, uint64_t address)
+void address_spaces_reconcile(struct address_spaces *spaces, const struct maps_listing *listing)
+{
+    struct process *process = map_get(&spaces->processes, KEY(listing->pid));
+    /* A process that shows no code is on its way out, and may still fire probes. */
+    if (!process || !listing->ranges.count)
+        return;
+    VEC_EACH(dated, &process->history)
+        if (dated->until == FOREVER && dated->confirmed < listing->began &&
+            !is_listed(listing, &dated->mapping))
+            set_end(process, dated, listing->ended);
+}
+
+static bool held_at(const struct dated_mapping *dated, uint64_t time)
+{
+    return !time || (time >= dated->since && time < dated->until);
+}
+
+/* Narrows the span of time in which the process's snapshot holds, given a moment of change. */
+static void note_change(struct process *process, uint64_t time, uint64_t change)
+{
+    if (change <= time)
+        process->snapshot_since = MAX(process->snapshot_since, change);
+    else
+        process->snapshot_until = MIN(process->snapshot_until, change);
+}
+
+static void take_snapshot(struct process *process, uint64_t time)
+{
+    drop_snapshot(process);
+    process->snapshot = snapshot_new();
+    process->snapshot_since = time ? 1 : 0;
+    process->snapshot_until = time ? FOREVER : 1;
+    VEC_EACH(dated, &process->history) {
+        note_change(process, time, dated->since);
+        note_change(process, time, dated->until);
+        if (held_at(dated, time))
+            snapshot_add(process->snapshot, &dated->mapping);
+    }
+}
+
+struct snapshot *address_spaces_snapshot(struct address_spaces *spaces, uint32_t pid, uint64_t time)
 {
     if (!pid)
         return NULL;
-    const struct process *process = process_of(spaces, pid);
-    const struct mapping *mapping = search(process, time, address);
-    if (mapping || process->exited || clock_now() - process->last_read < REREAD_PERIOD)
-        return mapping;
-    /* No event tells of mremap, or of a process that began while events were being lost. What
-     * /proc shows may be newer than this hit, and serves those to come. */
-    address_spaces_read(spaces, pid,
-                        process->mappings.count || spaces->lost_track ? clock_now() : 0);
-    return search(process, time, address);
+    struct process *process = process_of(spaces, pid);
+    if (!process->history.count)
+        address_spaces_refresh(spaces, pid);
+    if (!process->snapshot || time < process->snapshot_since || time >= process->snapshot_until)
+        take_snapshot(process, time);
+    return snapshot_hold(process->snapshot);
 }
 
 struct object *address_spaces_find_data(struct address_spaces *spaces, uint32_t pid, uint64_t time,
                                         uint64_t address, uint64_t *link_address)
 {
     const struct process *process = map_get(&spaces->processes, KEY(pid));
-    for (size_t i = process ? process->mappings.count : 0; i--;) {
-        const struct mapping *mapping = &process->mappings.items[i];
+    for (size_t i = process ? process->history.count : 0; i--;) {
+        const struct mapping *mapping = &process->history.items[i].mapping;
         uint64_t bias;
-        if (mapping->kind != MAPPING_FILE ||
-            (time && (time < mapping->since || time >= mapping->until)) ||
+        if (mapping->kind != MAPPING_FILE || !held_at(&process->history.items[i], time) ||
             !segments_bias(&mapping->object->segments, mapping->start, mapping->offset, &bias))
             continue;
         *link_address = address - bias;
@@ -312,7 +414,7 @@ struct object *address_spaces_generated_code(const struct address_spaces *spaces
 
 struct sweep {
     uint64_t horizon;
-    struct numbers *escaped;
+    struct sweep_findings *findings;
 };
 
 static bool sweep_process(struct map_entry *entry, void *context)
@@ -321,29 +423,37 @@ static bool sweep_process(struct map_entry *entry, void *context)
     struct process *process = entry->value;
     uint32_t pid = *(const uint32_t *)map_key(entry);
     if (process->exited && process->exited < sweep->horizon) {
-        if (kill((pid_t)pid, 0) && errno == ESRCH) {
-            /* Its other threads may have run until now. */
+        /* Its other threads may have run until now. */
+        if (proc_is_gone(pid))
             end_mappings(process, clock_now());
-        } else if (proc_is_running(pid)) {
-            VEC_PUSH(sweep->escaped, pid);
-        }
+        else if (proc_is_running(pid))
+            VEC_PUSH(&sweep->findings->escaped, pid);
     }
+    if (process->next_check && process->next_check <= sweep->horizon) {
+        VEC_PUSH(&sweep->findings->to_reconcile, pid);
+        uint64_t quiet_for = sweep->horizon - MIN(process->last_mapped, sweep->horizon);
+        process->next_check =
+            sweep->horizon + MIN(MAX(quiet_for, FIRST_CHECK), LONGEST_CHECK_PERIOD);
+    }
+    drop_snapshot(process);
     size_t kept = 0;
-    VEC_EACH(mapping, &process->mappings) {
-        if (mapping->until >= sweep->horizon)
-            process->mappings.items[kept++] = *mapping;
+    VEC_EACH(dated, &process->history) {
+        if (dated->until >= sweep->horizon)
+            process->history.items[kept++] = *dated;
         else
-            object_release(mapping->object);
+            release_mapping(&dated->mapping);
     }
-    process->mappings.count = kept;
+    process->history.count = kept;
     if (!kept)
         free_process(process);
     return !kept;
 }
 
-void address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon, struct numbers *escaped)
+void address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon,
+                          struct sweep_findings *findings)
 {
-    map_sweep(&spaces->processes, sweep_process, &(struct sweep){horizon, escaped});
+    ASSERT_THREAD(THREAD_DRAIN);
+    map_sweep(&spaces->processes, sweep_process, &(struct sweep){horizon, findings});
 }
 
 size_t address_spaces_count(const struct address_spaces *spaces)

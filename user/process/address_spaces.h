@@ -1,23 +1,10 @@
-/* Who had what code mapped, and when. A mapping keeps the span of time in which it held, so that a
- * hit is read against the mappings of its own moment however late it is looked at. For one thread.
+/* The executable mappings of each process, over time. A mapping keeps the span of time in which it
+ * held, so a hit is read against the mappings of its own moment, however late. For the drain.
  */
 #pragma once
 
 #include "process/files.h"
-
-enum mapping_kind {
-    MAPPING_FILE,
-    MAPPING_GENERATED,
-    MAPPING_UNREADABLE
-};
-
-struct mapping {
-    uint64_t start, end, offset;
-    uint64_t since, until;
-    enum mapping_kind kind;
-    struct file *file;     /* for MAPPING_FILE */
-    struct object *object; /* held */
-};
+#include "process/snapshot.h"
 
 struct address_spaces;
 
@@ -30,9 +17,13 @@ void address_spaces_free(struct address_spaces *spaces);
 
 /* Reads a running process's mappings from /proc, as having held since that time. */
 void address_spaces_read(struct address_spaces *spaces, uint32_t pid, uint64_t since);
+/* The same for a process that ran code where nothing is known to be mapped, as after mremap, which
+ * sends no event. It serves later hits, and is skipped if the last read is recent. */
+void address_spaces_refresh(struct address_spaces *spaces, uint32_t pid);
 bool address_spaces_know(const struct address_spaces *spaces, uint32_t pid);
 
-/* Events, in order of time. */
+/* ---- The kernel's events, in order of time ---- */
+
 void address_spaces_map(struct address_spaces *spaces, const struct mapped_file *mapped);
 void address_spaces_fork(struct address_spaces *spaces, uint32_t parent, uint32_t child,
                          uint64_t time);
@@ -40,18 +31,26 @@ void address_spaces_exec(struct address_spaces *spaces, uint32_t pid, uint64_t t
 void address_spaces_exit(struct address_spaces *spaces, uint32_t pid, uint64_t time);
 /* Events after that time were lost. From then on, only what /proc still shows is believed. */
 void address_spaces_lose_track(struct address_spaces *spaces, uint64_t time);
+/* munmap sends no event. This ends the mappings that a listing from /proc lacks. */
+void address_spaces_reconcile(struct address_spaces *spaces, const struct maps_listing *listing);
 
-/* NULL if no code was there. A time of 0 asks for the last that was. Valid until the next change.
- */
-const struct mapping *address_spaces_find(struct address_spaces *spaces, uint32_t pid,
-                                          uint64_t time, uint64_t address);
-/* The link-time address of code or data in one of a process's files. */
+/* ---- Lookups. A time of 0 asks for the latest that is known. ---- */
+
+/* A process's mappings at a time, held for the caller. NULL for a pid of 0. */
+struct snapshot *address_spaces_snapshot(struct address_spaces *spaces, uint32_t pid,
+                                         uint64_t time);
+/* The file that has code or data at an address, borrowed, and the link-time address; or NULL. */
 struct object *address_spaces_find_data(struct address_spaces *spaces, uint32_t pid, uint64_t time,
                                         uint64_t address, uint64_t *link_address);
-/* What stands for the code that a process generated, or NULL. */
+/* The object that stands for a process's JIT code, borrowed; or NULL. */
 struct object *address_spaces_generated_code(const struct address_spaces *spaces, uint32_t pid);
 
-/* Forgets what ended before that time. Appends the processes that run on although their events
- * said that they had ended. */
-void address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon, struct numbers *escaped);
+struct sweep_findings {
+    struct numbers escaped;      /* processes that run on although the kernel reported their exit */
+    struct numbers to_reconcile; /* those whose mappings are due to be checked against /proc */
+};
+
+/* Forgets what ended before `horizon`. No hit from before that time may be looked up afterwards. */
+void address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon,
+                          struct sweep_findings *findings);
 size_t address_spaces_count(const struct address_spaces *spaces);

@@ -203,7 +203,7 @@ static bool apply(const struct process_events *events, const struct pending *pen
     return false;
 }
 
-void process_events_poll(struct process_events *events, struct address_spaces *spaces,
+bool process_events_poll(struct process_events *events, struct address_spaces *spaces,
                          struct numbers *born)
 {
     /* What happens from now on waits for the next call: its cause may be in a buffer already read.
@@ -228,4 +228,5 @@ void process_events_poll(struct process_events *events, struct address_spaces *s
                                     "some stacks will end with no-mapping");
         address_spaces_lose_track(spaces, lost + 1);
     }
+    return lost == UINT64_MAX;
 }

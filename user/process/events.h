@@ -1,4 +1,4 @@
-/* Follows fork, exec, mmap and exit through the kernel's perf events. For one thread. */
+/* Follows fork, exec, mmap and exit through the kernel's perf events. For the drain. */
 #pragma once
 
 #include "process/address_spaces.h"
@@ -10,6 +10,7 @@ MUST_CHECK struct error *process_events_start(const struct numbers *pids, bool d
                                               int epoll, struct process_events **events);
 void process_events_free(struct process_events *events);
 
-/* Applies every event up to now. Appends the processes that were born. */
-void process_events_poll(struct process_events *events, struct address_spaces *spaces,
+/* Applies every event up to now. Appends the processes that were born. Returns false if the kernel
+ * had no room for some events. */
+bool process_events_poll(struct process_events *events, struct address_spaces *spaces,
                          struct numbers *born);

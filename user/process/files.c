@@ -1,28 +1,32 @@
 #include "process/files.h"
 
-#include <inttypes.h>
 #include <sys/auxv.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/id_pool.h"
 #include "base/map.h"
+#include "base/thread.h"
 
 #define IDLE_TIME (10 * SECOND)
-#define DELETED " (deleted)"
+#define LONGEST_REPORT_PERIOD (60 * SECOND)
 
 struct files {
     struct files_hooks hooks;
     struct map by_key, by_id;
     struct map by_report; /* device, inode, generation and path; emptied by each sweep */
     struct file *vdso;
-    uint32_t last_id;
+    VEC(struct file *) withdrawn; /* these are still in `by_id` */
+    struct id_pool ids;           /* each is an id minus one */
 };
 
-struct files *files_new(struct files_hooks hooks)
+struct files *files_new(struct files_hooks hooks, uint32_t id_count)
 {
     struct files *files = NEW(struct files);
     files->hooks = hooks;
+    files->ids = id_pool_of(id_count);
     return files;
 }
 
@@ -38,23 +42,34 @@ void files_free(struct files *files)
     if (!files)
         return;
     map_clear(&files->by_key, free_file);
+    VEC_EACH(file, &files->withdrawn)
+        free_file(*file);
+    VEC_FREE(&files->withdrawn);
+    id_pool_guard(&files->ids);
     map_guard(&files->by_id);
     map_guard(&files->by_report);
     free(files);
 }
 
+static void assign_id(struct files *files, struct file *file)
+{
+    uint32_t id;
+    if (file->id || !id_pool_take(&files->ids, 1, &id))
+        return;
+    file->id = ++id;
+    map_entry(&files->by_id, KEY(id))->value = file;
+}
+
 static struct file *add(struct files *files, struct object *object, const struct identity *identity)
 {
+    ASSERT_THREAD(THREAD_DRAIN);
     struct file *file = NEW(struct file);
     *file = (struct file){.object = object_hold(object),
                           .identity = *identity,
                           .last_used = clock_now(),
                           .when_opened = file_identity_of(object->fd)};
     map_entry(&files->by_key, KEY(identity->key))->value = file;
-    if (files->last_id < MAX_OBJECT_ID) {
-        file->id = ++files->last_id;
-        map_entry(&files->by_id, KEY(file->id))->value = file;
-    }
+    assign_id(files, file);
     return file;
 }
 
@@ -63,27 +78,6 @@ struct file *files_adopt(struct files *files, struct object *object)
     struct identity identity;
     files->hooks.identify(files->hooks.context, object->fd, &identity);
     return map_get(&files->by_key, KEY(identity.key)) ?: add(files, object, &identity);
-}
-
-char *mapped_file_path(const struct mapped_file *mapped)
-{
-    size_t length = strlen(mapped->path);
-    return xstrndup(mapped->path,
-                    length - (ends_with(mapped->path, DELETED) ? strlen(DELETED) : 0));
-}
-
-static int open_through_process(const struct mapped_file *mapped)
-{
-    SCOPED(heap)
-    char *link = xformat("/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapped->pid,
-                         mapped->start, mapped->end);
-    return file_open(OWN_ROOT, link);
-}
-
-int mapped_file_open(const struct mapped_file *mapped, int root)
-{
-    int fd = open_through_process(mapped);
-    return fd >= 0 || ends_with(mapped->path, DELETED) ? fd : file_open(root, mapped->path);
 }
 
 /* Device numbers say nothing: overlayfs and btrfs report one to stat and another elsewhere. Nor is
@@ -133,13 +127,14 @@ struct file *files_open_mapped(struct files *files, const struct mapped_file *ma
     text_add(&key, mapped->path);
     struct file *file = map_get(&files->by_report, key.data, key.length);
     if (!file || !file_is_unchanged(file->when_opened, file_identity_of(file->object->fd))) {
-        file = accept_file(files, open_through_process(mapped), mapped, root)
+        file = accept_file(files, mapped_file_open_in_proc(mapped), mapped, root)
                    ?: accept_file(files, file_open(root, mapped->path), mapped, root);
         if (!file)
             return NULL;
         map_entry(&files->by_report, key.data, key.length)->value = file;
     }
-    file->last_used = clock_now();
+    file->last_used = file->last_mapped = clock_now();
+    file->next_unmapped_report = 0;
     return file;
 }
 
@@ -169,24 +164,64 @@ struct sweep {
     uint64_t now;
 };
 
-static bool drop_if_idle(struct map_entry *entry, void *context)
+static void report_if_unmapped(const struct sweep *sweep, struct file *file)
+{
+    if (file->mappings)
+        file->last_mapped = sweep->now;
+    if (file->mappings || !file->probed || sweep->now < file->next_unmapped_report)
+        return;
+    uint64_t unmapped_for = sweep->now - MIN(file->last_mapped, sweep->now);
+    file->next_unmapped_report = sweep->now + MIN(unmapped_for, LONGEST_REPORT_PERIOD);
+    sweep->files->hooks.unmapped(sweep->files->hooks.context, file);
+}
+
+static bool withdraw_if_idle(struct map_entry *entry, void *context)
 {
     const struct sweep *sweep = context;
+    struct files *files = sweep->files;
     struct file *file = entry->value;
-    if (file->object->references > 1 || file == sweep->files->vdso)
+    if (file->object->references > 1 || file == files->vdso) {
         file->last_used = sweep->now;
-    if (file->last_used + IDLE_TIME > sweep->now)
+        report_if_unmapped(sweep, file);
+    }
+    if (file->last_used + IDLE_TIME > sweep->now) {
+        assign_id(files, file);
         return false;
-    sweep->files->hooks.forget(sweep->files->hooks.context, file);
-    map_remove(&sweep->files->by_id, KEY(file->id));
-    free_file(file);
+    }
+    files->hooks.withdraw(files->hooks.context, file);
+    VEC_PUSH(&files->withdrawn, file);
     return true;
 }
 
-void files_sweep(struct files *files, uint64_t now)
+/* Closes those of the first `count` withdrawn files that no last hit has taken hold of. */
+static void close_withdrawn(struct files *files, size_t count, struct numbers *freed_ids)
 {
+    size_t kept = 0;
+    for (size_t i = 0; i < files->withdrawn.count; i++) {
+        struct file *file = files->withdrawn.items[i];
+        uint32_t id = file->id;
+        if (i >= count || file->object->references > 1) {
+            files->withdrawn.items[kept++] = file;
+            continue;
+        }
+        if (id) {
+            map_remove(&files->by_id, KEY(id));
+            id_pool_give_back(&files->ids, id - 1, 1);
+            VEC_PUSH(freed_ids, id);
+        }
+        files->hooks.close(files->hooks.context, file);
+        free(file);
+    }
+    files->withdrawn.count = kept;
+}
+
+void files_sweep(struct files *files, uint64_t now, struct numbers *freed_ids)
+{
+    ASSERT_THREAD(THREAD_DRAIN);
+    size_t withdrawn_before = files->withdrawn.count;
     map_clear(&files->by_report, NULL);
-    map_sweep(&files->by_key, drop_if_idle, &(struct sweep){files, now});
+    map_sweep(&files->by_key, withdraw_if_idle, &(struct sweep){files, now});
+    close_withdrawn(files, withdrawn_before, freed_ids);
 }
 
 size_t files_count(const struct files *files)

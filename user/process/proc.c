@@ -1,13 +1,18 @@
 #include "process/proc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
+
+#define DELETED " (deleted)"
 
 struct error *proc_check(void)
 {
@@ -57,6 +62,11 @@ bool proc_is_running(uint64_t pid)
     return program;
 }
 
+bool proc_is_gone(uint64_t pid)
+{
+    return kill((pid_t)pid, 0) && errno == ESRCH;
+}
+
 bool proc_open_root(uint64_t pid, int *root)
 {
     SCOPED(heap) char *path = xformat("/proc/%" PRIu64 "/root", pid);
@@ -74,6 +84,27 @@ uint32_t proc_namespace(const char *path)
 {
     struct stat status;
     return stat(path, &status) ? 0 : (uint32_t)status.st_ino;
+}
+
+char *mapped_file_path(const struct mapped_file *mapped)
+{
+    size_t length = strlen(mapped->path);
+    return xstrndup(mapped->path,
+                    length - (ends_with(mapped->path, DELETED) ? strlen(DELETED) : 0));
+}
+
+int mapped_file_open_in_proc(const struct mapped_file *mapped)
+{
+    SCOPED(heap)
+    char *link = xformat("/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapped->pid,
+                         mapped->start, mapped->end);
+    return file_open(OWN_ROOT, link);
+}
+
+int mapped_file_open(const struct mapped_file *mapped, int root)
+{
+    int fd = mapped_file_open_in_proc(mapped);
+    return fd >= 0 || ends_with(mapped->path, DELETED) ? fd : file_open(root, mapped->path);
 }
 
 /* start-end perms offset major:minor inode path */
@@ -111,4 +142,18 @@ bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct m
             visit(context, &mapped);
     }
     return maps;
+}
+
+static void add_range(void *context, const struct mapped_file *mapped)
+{
+    struct maps_listing *listing = context;
+    VEC_PUSH(&listing->ranges, (struct mapped_range){mapped->start, mapped->end, mapped->offset});
+}
+
+struct maps_listing proc_list_mappings(uint32_t pid)
+{
+    struct maps_listing listing = {.pid = pid, .began = clock_now()};
+    proc_each_mapping(pid, add_range, &listing);
+    listing.ended = clock_now();
+    return listing;
 }

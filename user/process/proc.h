@@ -1,22 +1,55 @@
-/* What /proc says about running processes. */
+/* What /proc says about running processes. Any thread may ask. */
 #pragma once
 
-#include "process/files.h"
+#include "base/error.h"
+#include "base/vec.h"
 
 /* Fails unless /proc shows the tracer's own PID namespace, whose numbers it goes by. */
 MUST_CHECK struct error *proc_check(void);
 void proc_all_processes(struct numbers *pids);
-/* Appends. */
+/* Appends the ids of a process's threads. */
 void proc_threads(uint64_t pid, struct numbers *tids);
 /* The last number of a line of /proc/PID/status, such as "Tgid"; 0 if there is none. */
 uint64_t proc_status_number(uint64_t pid, const char *field);
 /* Whether the process exists and its first thread has not ended. */
 bool proc_is_running(uint64_t pid);
+/* Whether no process has that number, not even a zombie. */
+bool proc_is_gone(uint64_t pid);
 /* Gives a descriptor of the process's root directory, or OWN_ROOT if that is the tracer's too. */
 bool proc_open_root(uint64_t pid, int *root);
 /* The number of the namespace at a path such as /proc/PID/ns/net, or 0. */
 uint32_t proc_namespace(const char *path);
 
+/* An executable mapping, as /proc or a perf event reports it. */
+struct mapped_file {
+    uint32_t pid;
+    uint64_t start, end, offset;
+    uint64_t device, inode, generation;
+    uint64_t time; /* when it was made, or 0 if that is not known */
+    const char *path;
+};
+
+/* Opens a mapping's file through /proc/PID/map_files, which works after it was deleted; or -1. */
+int mapped_file_open_in_proc(const struct mapped_file *mapped);
+/* The same, or else whatever file has its path under `root` now. */
+int mapped_file_open(const struct mapped_file *mapped, int root);
+/* Its path without the kernel's " (deleted)". The caller frees it. */
+RETURNS_NONNULL char *mapped_file_path(const struct mapped_file *mapped);
+
 /* Visits each executable mapping. False if the process's mappings cannot be read. */
 bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped),
                        void *context);
+
+struct mapped_range {
+    uint64_t start, end, offset;
+};
+
+/* Where a process had executable mappings, at some moments between two times. */
+struct maps_listing {
+    uint32_t pid;
+    uint64_t began, ended;
+    VEC(struct mapped_range) ranges; /* sorted; the caller frees it */
+};
+
+/* It has no ranges if the mappings cannot be read. */
+struct maps_listing proc_list_mappings(uint32_t pid);

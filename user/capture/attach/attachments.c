@@ -1,86 +1,71 @@
 #include "capture/attach/attachments.h"
 
-#include <bpf/bpf.h>
-#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "base/notice.h"
 #include "base/thread.h"
-#include "capture/attach/group.h"
+#include "capture/attach/kprobes.h"
+#include "capture/attach/perf_events.h"
+#include "capture/attach/uprobes.h"
+#include "capture/load/pending_calls.h"
 #include "capture/load/selection.h"
+#include "process/proc.h"
 
-#define CLOSING_THREADS 64
+typedef struct error *attach_function(const struct attach_context *context, struct group *group);
 
-struct attachments {
-    struct site_table *table;
-    bool by_probe;
-    VEC(struct group *) groups;
-    struct map places; /* how many sites each place has */
-    struct map seen;   /* places, for each probe */
-    struct map paused; /* probes */
+static attach_function *const attach_by_kind[] = {
+    [SITE_KPROBE] = attach_kprobes,         [SITE_KRETPROBE] = attach_kprobes,
+    [SITE_UPROBE] = attach_uprobes,         [SITE_URETPROBE] = attach_uprobes,
+    [SITE_TRACEPOINT] = attach_perf_events, [SITE_PROFILE] = attach_perf_events,
+    [SITE_WATCH] = attach_perf_events,
 };
 
-/* The kernel puts a uprobe on the inode that holds the data, whatever overlay led to it. */
-struct place {
+struct groups {
+    VEC_FIELDS(struct group *);
+};
+
+struct attachments {
+    const struct programs *programs;
+    struct site_table *table;
+    struct links *links;
+    bool by_probe;
+    struct groups groups;
+    uint32_t planned_groups, last_number;
+    struct map planned; /* struct probed_location -> the object of the plan's site there */
+};
+
+/* Where the kernel puts a probe. That of a uprobe is in the inode that holds the data, whatever
+ * overlay led to it. */
+struct location {
     struct file_key file;
     uint64_t address;
     uint32_t kind, silent;
 };
 
-struct attachments *attachments_new(struct site_table *table, bool by_probe)
-{
-    struct attachments *attachments = NEW(struct attachments);
-    *attachments = (struct attachments){.table = table, .by_probe = by_probe};
-    return attachments;
-}
-
-struct closing {
-    VEC(int) fds;
-    atomic_size_t next;
+struct probed_location {
+    struct location location;
+    uint64_t probe;
 };
 
-static void *close_some(void *argument)
+struct attachments *attachments_new(const struct programs *programs, struct site_table *table,
+                                    struct links *links, bool by_probe)
 {
-    struct closing *closing = argument;
-    for (size_t i; (i = closing->next++) < closing->fds.count;)
-        close(closing->fds.items[i]);
-    return NULL;
-}
-
-/* Detaches the groups of one probe, or of all for NULL. */
-static void detach(struct attachments *attachments, const uint32_t *probe)
-{
-    struct closing closing = {0};
-    VEC_EACH(group, &attachments->groups)
-        while ((!probe || (*group)->first->probe == *probe) && (*group)->fds.count)
-            VEC_PUSH(&closing.fds, (*group)->fds.items[--(*group)->fds.count]);
-    pthread_t threads[CLOSING_THREADS];
-    size_t started = 0;
-    while (started + 1 < MIN(closing.fds.count, CLOSING_THREADS) &&
-           succeeded(thread_start(&threads[started], THREAD_HELPER, close_some, &closing)))
-        started++;
-    close_some(&closing);
-    while (started)
-        pthread_join(threads[--started], NULL);
-    VEC_FREE(&closing.fds);
-    VEC_EACH(group, &attachments->groups)
-        if (!probe || (*group)->first->probe == *probe)
-            group_detach(*group);
+    struct attachments *attachments = NEW(struct attachments);
+    *attachments = (struct attachments){programs, table, links, .by_probe = by_probe};
+    return attachments;
 }
 
 void attachments_free(struct attachments *attachments)
 {
     if (!attachments)
         return;
-    detach(attachments, NULL);
     VEC_EACH(group, &attachments->groups) {
-        group_free(*group);
+        group_guard(*group);
         free(*group);
     }
     VEC_FREE(&attachments->groups);
-    map_guard(&attachments->places);
-    map_guard(&attachments->seen);
-    map_guard(&attachments->paused);
+    map_guard(&attachments->planned);
     free(attachments);
 }
 
@@ -89,60 +74,127 @@ static bool is_uprobe(const struct site *site)
     return site->kind == SITE_UPROBE || site->kind == SITE_URETPROBE;
 }
 
-struct error *attachments_add(struct attachments *attachments, struct site *const *sites,
-                              size_t count)
-{
-    SCOPED(map) struct map new_groups = {0};
-    const struct object *identified = NULL;
-    struct identity identity = {0};
-    for (size_t i = 0; i < count; i++) {
-        const struct site *site = sites[i];
-        struct place place = {.address = site->runtime_address,
-                              .kind = site->kind,
-                              .silent = site->entry.flags & SITE_SILENT};
-        if (is_uprobe(site)) {
-            if (identified != site->object)
-                programs_identify(attachments->table->programs, (identified = site->object)->fd,
-                                  &identity);
-            place.file = identity.key;
-            place.address = site->file_offset;
-        }
-        struct {
-            struct place place;
-            uint64_t probe, other;
-        } key = {place, site->probe, 0};
-        const struct map_entry *seen =
-            is_uprobe(site) ? map_find(&attachments->seen, KEY(key)) : NULL;
-        if (seen && seen->value != site->object)
-            continue;
-        map_entry(&attachments->seen, KEY(key))->value = site->object;
+/* The state of one call that adds sites. */
+struct grouping {
+    const struct object *identified;
+    struct identity identity;
+    struct map sites_at; /* struct location -> how many */
+    struct map groups;
+};
 
-        /* Within a group a place tells the site, so two sites at one place go in different groups.
-         */
-        key.other = map_entry(&attachments->places, KEY(place))->number++;
-        key.place.address = 0;
-        key.probe = attachments->by_probe ? site->probe : 0;
-        struct map_entry *entry = map_entry(&new_groups, KEY(key));
-        if (!entry->value) {
-            struct group *group = entry->value = NEW(struct group);
-            *group = (struct group){.number = (uint32_t)attachments->groups.count, .first = site};
-            VEC_PUSH(&attachments->groups, group);
-        }
-        TRY(site_table_add(attachments->table, site));
-        VEC_PUSH(&((struct group *)entry->value)->indexes, attachments->table->count - 1);
+static void grouping_guard(struct grouping *grouping)
+{
+    map_guard(&grouping->sites_at);
+    map_guard(&grouping->groups);
+}
+
+static struct location location_of(const struct attachments *attachments, struct grouping *grouping,
+                                   const struct site *site)
+{
+    struct location location = {.address = site->runtime_address,
+                                .kind = site->kind,
+                                .silent = site->entry.flags & SITE_SILENT};
+    if (!is_uprobe(site))
+        return location;
+    if (grouping->identified != site->object)
+        programs_identify(attachments->programs, site->object->fd, &grouping->identity);
+    grouping->identified = site->object;
+    location.file = grouping->identity.key;
+    location.address = site->file_offset;
+    return location;
+}
+
+/* Within a group the address tells BPF the site, so two sites at one address go in different
+ * groups. */
+static struct group *group_for(struct attachments *attachments, struct grouping *grouping,
+                               struct location location, const struct site *site)
+{
+    struct probed_location key = {location, attachments->by_probe ? site->probe : 0};
+    key.location.address = map_entry(&grouping->sites_at, KEY(location))->number++;
+    struct map_entry *entry = map_entry(&grouping->groups, KEY(key));
+    if (!entry->value) {
+        struct group *group = entry->value = NEW(struct group);
+        *group = (struct group){.number = ++attachments->last_number, .first = site};
+        VEC_PUSH(&attachments->groups, group);
+    }
+    return entry->value;
+}
+
+static struct error *add_sites(struct attachments *attachments, const struct sites *sites,
+                               bool planned)
+{
+    ASSERT_THREAD(THREAD_ATTACH);
+    SCOPED(grouping) struct grouping grouping = {0};
+    VEC_EACH(each, sites) {
+        struct site *site = *each;
+        struct probed_location key = {location_of(attachments, &grouping, site), site->probe};
+        const struct object *other =
+            is_uprobe(site) ? map_get(&attachments->planned, KEY(key)) : NULL;
+        if (other && other != site->object)
+            continue;
+        if (planned)
+            map_entry(&attachments->planned, KEY(key))->value = site->object;
+        uint32_t index;
+        TRY(site_table_add(attachments->table, site, &index));
+        struct group *group = group_for(attachments, &grouping, key.location, site);
+        VEC_PUSH(&group->indexes, index);
     }
     return NULL;
 }
 
-static struct error *arm(const struct attach_context *context, struct group *group)
+struct error *attachments_add_planned(struct attachments *attachments, const struct sites *sites)
 {
-    struct error *error;
-    if (is_uprobe(group->first))
-        error = attach_uprobes(context, group);
-    else if (group->first->kind == SITE_KPROBE || group->first->kind == SITE_KRETPROBE)
-        error = attach_kprobes(context, group);
-    else
-        error = attach_perf_events(context, group);
+    TRY(add_sites(attachments, sites, true));
+    attachments->planned_groups = attachments->last_number;
+    return NULL;
+}
+
+struct error *attachments_add_late(struct attachments *attachments, const struct sites *sites)
+{
+    return add_sites(attachments, sites, false);
+}
+
+static struct link_owner owner_of(const struct group *group, uint32_t pid)
+{
+    return (struct link_owner){group->first->probe, group->number, pid};
+}
+
+static void retire(struct attachments *attachments, struct group *group)
+{
+    links_close(attachments->links, owner_of(group, 0));
+    group_detach(group);
+    VEC_EACH(index, &group->indexes)
+        site_table_retire(attachments->table, (uint32_t)*index);
+    VEC_EACH(index, &group->refused)
+        site_table_retire(attachments->table, (uint32_t)*index);
+    group_guard(group);
+    free(group);
+}
+
+void attachments_remove(struct attachments *attachments, const struct object *object)
+{
+    ASSERT_THREAD(THREAD_ATTACH);
+    size_t kept = 0;
+    VEC_EACH(group, &attachments->groups) {
+        if ((*group)->number > attachments->planned_groups && (*group)->first->object == object)
+            retire(attachments, *group);
+        else
+            attachments->groups.items[kept++] = *group;
+    }
+    attachments->groups.count = kept;
+}
+
+static void hand_over_fds(struct attachments *attachments, struct group *group, uint32_t pid)
+{
+    links_add(attachments->links, owner_of(group, pid), group->fds.items, group->fds.count);
+    group->fds.count = 0;
+}
+
+static struct error *arm(struct attachments *attachments, const struct attach_context *context,
+                         struct group *group)
+{
+    struct error *error = attach_by_kind[group->first->kind](context, group);
+    hand_over_fds(attachments, group, 0);
     group_prune(group);
     group->armed = true;
     if (!error && group->indexes.count)
@@ -151,64 +203,77 @@ static struct error *arm(const struct attach_context *context, struct group *gro
     return error;
 }
 
-struct error *attachments_arm(struct attachments *attachments, bool watchpoints)
+static void clear_away_closed(struct attachments *attachments)
 {
-    const struct programs *programs = attachments->table->programs;
-    const struct settings *settings = &programs->config.settings;
+    SCOPED(map) struct map closed = {0};
+    for (uint32_t probe = 0; probe < attachments->programs->config.probes; probe++) {
+        if (links_take_closed(attachments->links, probe)) {
+            map_add(&closed, KEY(probe));
+            pending_calls_forget(attachments->programs, probe);
+        }
+    }
+    VEC_EACH(group, &attachments->groups) {
+        uint32_t probe = (*group)->first->probe;
+        if (map_find(&closed, KEY(probe)))
+            group_detach(*group);
+    }
+}
+
+/* Lists the groups to arm, in order. The newest probe at an address runs first, and an entry must
+ * be saved before its return, so the silent sites, which save entries, come last. */
+static void list_due(const struct attachments *attachments, bool watchpoints, struct groups *due)
+{
+    /* Asked once, so that a probe which is resumed meanwhile waits, whole, for the next update. */
+    uint32_t probes = attachments->programs->config.probes;
+    SCOPED(heap) bool *may_arm = xcalloc(probes, sizeof(bool));
+    for (uint32_t probe = 0; probe < probes; probe++)
+        may_arm[probe] = links_may_arm(attachments->links, probe);
+    for (uint32_t silent = 0; silent <= SITE_SILENT; silent += SITE_SILENT) {
+        VEC_EACH(each, &attachments->groups) {
+            const struct group *group = *each;
+            if (!group->armed && group->indexes.count && may_arm[group->first->probe] &&
+                (group->first->entry.flags & SITE_SILENT) == silent &&
+                (watchpoints || group->first->kind != SITE_WATCH))
+                VEC_PUSH(due, *each);
+        }
+    }
+}
+
+struct error *attachments_update(struct attachments *attachments, bool watchpoints)
+{
+    ASSERT_THREAD(THREAD_ATTACH);
+    clear_away_closed(attachments);
+    SCOPED(vec) struct groups due = {0};
+    list_due(attachments, watchpoints, &due);
+    const struct settings *settings = &attachments->programs->config.settings;
     SCOPED(vec) struct numbers pids = {0};
-    if (settings->by_process)
-        selection_list(programs, &pids);
+    if (settings->by_process && due.count)
+        selection_list(attachments->programs, &pids);
     /* With no pid left, the groups would go to the whole host. */
     if (settings->by_process && !pids.count)
         return NULL;
-    struct attach_context context = {programs, attachments->table, pids, settings->follow_forks};
-    /* The newest probe at a place runs first, and an entry must be saved before its return. */
-    for (uint32_t silent = 0; silent <= SITE_SILENT; silent += SITE_SILENT) {
-        VEC_EACH(each, &attachments->groups) {
-            struct group *group = *each;
-            uint32_t probe = group->first->probe;
-            if (!group->armed && group->indexes.count &&
-                (group->first->entry.flags & SITE_SILENT) == silent &&
-                (watchpoints || group->first->kind != SITE_WATCH) &&
-                !map_find(&attachments->paused, KEY(probe)))
-                TRY(arm(&context, group));
-        }
+    struct attach_context context = {attachments->programs, attachments->table, pids,
+                                     settings->follow_forks};
+    struct error *first = NULL;
+    VEC_EACH(group, &due) {
+        if (!links_may_arm(attachments->links, (*group)->first->probe))
+            continue;
+        struct error *error = arm(attachments, &context, *group);
+        if (first)
+            error_free(error);
+        else
+            first = error;
     }
-    return NULL;
-}
-
-/* A call that began before a pause must not be taken for one that began during it. */
-static void forget_calls(const struct programs *programs, uint32_t probe)
-{
-    int map = programs->maps[MAP_CALLS];
-    VEC(struct call_key) keys = {0};
-    struct call_key key;
-    for (bool first = true; !bpf_map_get_next_key(map, first ? NULL : &key, &key); first = false)
-        if (key.probe == probe)
-            VEC_PUSH(&keys, key);
-    VEC_EACH(each, &keys)
-        bpf_map_delete_elem(map, each);
-    VEC_FREE(&keys);
-}
-
-void attachments_pause(struct attachments *attachments, uint32_t probe)
-{
-    map_add(&attachments->paused, KEY(probe));
-    detach(attachments, &probe);
-    forget_calls(attachments->table->programs, probe);
-}
-
-void attachments_resume(struct attachments *attachments, uint32_t probe)
-{
-    map_remove(&attachments->paused, KEY(probe));
+    return first;
 }
 
 /* When a probe is removed, the kernel takes its breakpoint out of every process that no other probe
  * there wants. So add one for the tracer alone, and remove it. Other kinds of uprobe than
- * uprobe_multi leave a stranger at its first hit. */
+ * uprobe_multi leave an unselected process at its first hit. */
 void attachments_clear_children(struct attachments *attachments)
 {
-    const struct programs *programs = attachments->table->programs;
+    ASSERT_THREAD(THREAD_ATTACH);
+    const struct programs *programs = attachments->programs;
     if (!programs->config.uprobe_multi || !programs->config.settings.by_process)
         return;
     uint64_t self = (uint64_t)getpid();
@@ -216,19 +281,53 @@ void attachments_clear_children(struct attachments *attachments)
     VEC_EACH(group, &attachments->groups) {
         if (!(*group)->armed || !(*group)->indexes.count || !is_uprobe((*group)->first))
             continue;
-        struct group twin = {.first = (*group)->first};
+        SCOPED(group) struct group twin = {.first = (*group)->first};
         VEC_EACH(index, &(*group)->indexes)
             VEC_PUSH(&twin.indexes, *index);
         error_free(attach_uprobes(&context, &twin));
-        group_free(&twin);
     }
+}
+
+static void update_pins(struct attachments *attachments, struct group *group,
+                        const struct numbers *pids)
+{
+    VEC_EACH(pid, pids) {
+        if (numbers_contain(&group->pinned, *pid))
+            continue;
+        pin_uprobes(group, (uint32_t)*pid);
+        if (group->fds.count)
+            VEC_PUSH(&group->pinned, *pid);
+        hand_over_fds(attachments, group, (uint32_t)*pid);
+    }
+    size_t kept = 0;
+    VEC_EACH(pid, &group->pinned) {
+        if (proc_is_gone(*pid))
+            links_close(attachments->links, owner_of(group, (uint32_t)*pid));
+        else
+            group->pinned.items[kept++] = *pid;
+    }
+    group->pinned.count = kept;
 }
 
 void attachments_pin_children(struct attachments *attachments, const struct numbers *pids)
 {
+    ASSERT_THREAD(THREAD_ATTACH);
     VEC_EACH(group, &attachments->groups)
-        if ((*group)->armed && (*group)->needs_pins)
-            pin_uprobes(*group, pids);
+        if ((*group)->armed && (*group)->needs_pins &&
+            links_may_arm(attachments->links, (*group)->first->probe))
+            update_pins(attachments, *group, pids);
+}
+
+void attachments_sites_of(const struct attachments *attachments, uint32_t probe,
+                          struct sites *sites)
+{
+    VEC_EACH(group, &attachments->groups) {
+        VEC_EACH(index, &(*group)->indexes) {
+            struct site *site = site_table_get(attachments->table, (uint32_t)*index);
+            if (site->probe == probe)
+                VEC_PUSH(sites, site);
+        }
+    }
 }
 
 size_t attachments_count(const struct attachments *attachments)

@@ -1,30 +1,45 @@
-/* Everything that is attached, by probe. For one thread at a time. */
+/* Every site of a run, in groups, and whether each is armed. For the attach manager. */
 #pragma once
 
+#include "capture/attach/links.h"
 #include "capture/load/site_table.h"
 
 struct attachments;
 
-/* `by_probe` keeps the probes apart, so that each can be disarmed alone. */
-RETURNS_NONNULL struct attachments *attachments_new(struct site_table *table, bool by_probe);
-/* Detaches, many at a time, since the kernel waits for a grace period each time. */
+/* `by_probe` keeps the probes in separate groups, so that each can be paused alone. */
+RETURNS_NONNULL struct attachments *attachments_new(const struct programs *programs,
+                                                    struct site_table *table, struct links *links,
+                                                    bool by_probe);
+/* The links must have been freed. Accepts NULL. */
 void attachments_free(struct attachments *attachments);
 
-/* Takes in sites, unarmed. Leaves out any that is already there by way of another path to its file.
+/* Adds the sites of the plan, unarmed, except those that it has already by another path to their
+ * file.
  */
-MUST_CHECK struct error *attachments_add(struct attachments *attachments, struct site *const *sites,
-                                         size_t count);
-/* Arms all that is not armed or paused. Watchpoints wait for a call with `watchpoints` set. */
-MUST_CHECK struct error *attachments_arm(struct attachments *attachments, bool watchpoints);
-void attachments_pause(struct attachments *attachments, uint32_t probe);
-/* To be followed by attachments_arm. */
-void attachments_resume(struct attachments *attachments, uint32_t probe);
+MUST_CHECK struct error *attachments_add_planned(struct attachments *attachments,
+                                                 const struct sites *sites);
+/* The same for the sites of one file that turned up later. After a failure, some may have been
+ * added.
+ */
+MUST_CHECK struct error *attachments_add_late(struct attachments *attachments,
+                                              const struct sites *sites);
+/* Detaches and retires the late sites in a file. */
+void attachments_remove(struct attachments *attachments, const struct object *object);
+
+/* Clears away what is left of probes whose links have closed, and arms every group that may be
+ * armed. Watchpoints wait for a call with `watchpoints` set. Returns the first error, but tries
+ * them all. */
+MUST_CHECK struct error *attachments_update(struct attachments *attachments, bool watchpoints);
 /* A child is born with its parent's breakpoints. This takes them out of those that are not
  * selected. */
 void attachments_clear_children(struct attachments *attachments);
 /* Makes sure that new descendants of a command keep theirs. */
 void attachments_pin_children(struct attachments *attachments, const struct numbers *pids);
 
+/* Appends a probe's sites, borrowed. */
+void attachments_sites_of(const struct attachments *attachments, uint32_t probe,
+                          struct sites *sites);
 /* How many sites make hits. */
 size_t attachments_count(const struct attachments *attachments);
+/* How often a kernel probe could not fire. */
 uint64_t attachments_misses(const struct attachments *attachments);

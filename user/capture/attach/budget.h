@@ -1,27 +1,45 @@
-/* Bounds what probes cost the traced work, by taking hot ones out and putting them back.
+/* The arithmetic of --budget: which probes may be armed, given what they have cost. It reads no
+ * clock and makes no system call.
  *
- * Each probe has an account. It is charged for every firing: the trap, which is measured once on
- * the tracer itself, and the program, which times a sample of its runs. It is paid a share of the
- * CPU time that the processes in which probes fire have used. A probe in debt is disarmed until it
- * has saved up for another spell. For one thread.
+ * Each probe has an account, in nanoseconds. It is charged for every firing, and paid a share of
+ * the CPU time that the traced work has used. A probe in debt is paused until it has saved up for
+ * another armed period. For one thread at a time.
  */
 #pragma once
 
 #include "base/clock.h"
-#include "capture/attach/attachments.h"
-#include "event/event.h"
+#include "base/vec.h"
 
+/* The time between reviews while probes spend more than they earn. */
 #define FAST_REVIEW (5 * MILLISECOND)
 
 struct budget;
 
-RETURNS_NONNULL struct budget *budget_new(double share, const struct plan *plan,
-                                          struct site_table *table,
-                                          struct attachments *attachments);
+/* `share` is from 0 to 1. */
+RETURNS_NONNULL struct budget *budget_new(double share, uint32_t probes, uint64_t now);
 void budget_free(struct budget *budget);
 
-/* Settles the accounts and acts on them. Gives how long the next call may wait,
- * unless a RECORD_ALARM comes. */
-uint64_t budget_review(struct budget *budget);
-/* Fills in the armed shares, if any probe was ever throttled. They last as long as the budget. */
-void budget_summarize(struct budget *budget, uint64_t end, struct summary *summary);
+/* A review is a call of this for each probe, and then one of budget_settle. `fired` counts from the
+ * start, and `cost` is that of one firing. */
+void budget_charge(struct budget *budget, uint32_t probe, uint64_t fired, double cost,
+                   uint64_t now);
+/* Whether budget_settle has any use for the work done: something was charged, or a probe is paused.
+ */
+bool budget_needs_work(const struct budget *budget);
+bool budget_any_paused(const struct budget *budget);
+
+struct budget_orders {
+    struct numbers pause, resume; /* probes */
+    uint64_t wait;                /* until the next review, unless a flood begins */
+};
+
+/* `work` is the CPU time since the last review of the processes in which probes fire, with the
+ * probes' cost. Fills in zeroed orders. */
+void budget_settle(struct budget *budget, uint64_t work, uint64_t now,
+                   struct budget_orders *orders);
+void budget_orders_guard(struct budget_orders *orders);
+
+/* How many times a probe has been paused. */
+uint64_t budget_pauses(const struct budget *budget, uint32_t probe);
+/* The share of the time from the start to `end` for which a probe was not paused. */
+double budget_armed_share(const struct budget *budget, uint32_t probe, uint64_t end);

@@ -6,9 +6,8 @@
 
 #include "base/file.h"
 #include "base/notice.h"
-#include "process/proc.h"
 
-#define REFUSED UINT64_MAX
+#define REFUSED (UINT64_C(1) << 63) /* marks an index */
 #define KERNEL_ENOTSUPP 524
 
 int group_keep(struct group *group, int fd)
@@ -34,12 +33,11 @@ int group_link(struct group *group, int event, int program, uint64_t cookie)
     return group_keep(group, bpf_link_create(program, event, BPF_PERF_EVENT, &options));
 }
 
-int group_name_place(const struct attach_context *context, const struct group *group,
-                     uint64_t place, uint64_t index)
+int group_map_address(const struct attach_context *context, const struct group *group,
+                      uint64_t address, uint64_t index)
 {
-    struct group_key key = {group->number, place};
-    return -bpf_map_update_elem(context->programs->maps[MAP_GROUPED_SITES], &key,
-                                &(uint32_t){(uint32_t)index}, BPF_ANY);
+    return site_table_add_to_group(context->sites, (uint32_t)index,
+                                   (struct group_key){group->number, address});
 }
 
 static const char *reason_for(int code)
@@ -71,24 +69,25 @@ struct error *group_refusal(const struct attach_context *context, uint64_t *inde
     if (!site->optional || code == EMFILE || code == EACCES || code == EPERM)
         return error_new("cannot attach to %s: %s", site->description, reason_for(code));
     notice(NOTICE_INFO, "skipped %s: %s", site->description, reason_for(code));
-    *index = REFUSED;
+    *index |= REFUSED;
     return NULL;
 }
 
 void group_prune(struct group *group)
 {
     size_t kept = 0;
-    VEC_EACH(index, &group->indexes)
-        if (*index != REFUSED)
+    VEC_EACH(index, &group->indexes) {
+        if (*index & REFUSED)
+            VEC_PUSH(&group->refused, *index & ~REFUSED);
+        else
             group->indexes.items[kept++] = *index;
+    }
     group->indexes.count = kept;
 }
 
 void group_detach(struct group *group)
 {
-    VEC_EACH(pin, &group->pins)
-        close(pin->fd);
-    VEC_FREE(&group->pins);
+    VEC_FREE(&group->pinned);
     group_close_after(group, 0);
     VEC_EACH(event, &group->events) {
         group->misses += tracefs_event_misses(event);
@@ -98,18 +97,13 @@ void group_detach(struct group *group)
     group->armed = false;
 }
 
-void group_free(struct group *group)
+void group_guard(struct group *group)
 {
     group_detach(group);
     VEC_FREE(&group->indexes);
+    VEC_FREE(&group->refused);
     VEC_FREE(&group->fds);
     VEC_FREE(&group->events);
-}
-
-void context_threads(const struct attach_context *context, struct numbers *tids)
-{
-    VEC_EACH(pid, &context->pids)
-        proc_threads(*pid, tids);
 }
 
 uint32_t probe_event_type(const char *name)

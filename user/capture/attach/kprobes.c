@@ -1,10 +1,11 @@
-/* Kernel functions, by the cheapest means that works: fentry, kprobe_multi, then kprobes. */
+#include "capture/attach/kprobes.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "capture/attach/group.h"
+#include "base/map.h"
 #include "capture/load/features.h"
 #include "kernel/perf.h"
 #include "kernel/tracefs.h"
@@ -53,19 +54,20 @@ static void attach_many(const struct attach_context *context, struct group *grou
     }
 }
 
-static char *place_by_name(const struct site *site)
+static char *target_by_name(const struct site *site)
 {
     return xformat("%s%s%s+%" PRIu64, site->module ?: "", site->module ? ":" : "", site->symbol,
                    site->offset);
 }
 
-static char *place_of(const struct site *site)
+static char *target_of(const struct site *site)
 {
     return site->runtime_address ? xformat("0x%" PRIx64, site->runtime_address)
-                                 : place_by_name(site);
+                                 : target_by_name(site);
 }
 
-static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
+static int open_tracefs_event(const struct attach_context *context, struct group *group,
+                              uint64_t cookie)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
                                          .config = tracefs_event_id(VEC_LAST(&group->events))};
@@ -76,21 +78,21 @@ static int open_defined(const struct attach_context *context, struct group *grou
 static int attach_one(const struct attach_context *context, struct group *group, uint64_t index)
 {
     const struct site *site = group_site(context, index);
-    SCOPED(heap) char *place = place_of(site);
+    SCOPED(heap) char *target = target_of(site);
     bool returning = site->kind == SITE_KRETPROBE;
     /* Only tracefs lets more than a few calls wait for their return, and tells how many could not.
      */
     if (returning && feature_present(FEATURE_TRACEFS)) {
         VEC_PUSH(&group->events, (struct tracefs_event){0});
         const char *kind = group->indexes.count > MANY_SITES ? RETURNS_OF_MANY : RETURNS_OF_FEW;
-        return tracefs_event_add(VEC_LAST(&group->events), "kprobe_events", kind, place)
-                   ?: open_defined(context, group, index);
+        return tracefs_event_add(VEC_LAST(&group->events), "kprobe_events", kind, target)
+                   ?: open_tracefs_event(context, group, index);
     }
-    place[strcspn(place, "+")] = '\0';
+    target[strcspn(target, "+")] = '\0';
     struct perf_event_attr attributes = {.type = probe_event_type("kprobe"),
                                          .config = returning ? PMU_RETURN : 0,
                                          .kprobe_func =
-                                             site->runtime_address ? 0 : (uintptr_t)place,
+                                             site->runtime_address ? 0 : (uintptr_t)target,
                                          .kprobe_addr = site->runtime_address ?: site->offset};
     return group_link(group, perf_open(attributes, -1, 0), context->programs->fds[PROGRAM_KPROBE],
                       index);
@@ -111,19 +113,19 @@ static struct error *attach_as_one_event(const struct attach_context *context, s
     size_t kept = 0;
     VEC_EACH(index, left) {
         const struct site *site = group_site(context, **index);
-        SCOPED(heap) char *place = place_by_name(site);
+        SCOPED(heap) char *target = target_by_name(site);
         if (!is_entry(site) || !site->unique_name) {
             left->items[kept++] = *index;
             continue;
         }
-        int failure = tracefs_event_add(VEC_LAST(&group->events), "kprobe_events", "p", place)
-                          ?: group_name_place(context, group, site->runtime_address, **index);
+        int failure = tracefs_event_add(VEC_LAST(&group->events), "kprobe_events", "p", target)
+                          ?: group_map_address(context, group, site->runtime_address, **index);
         if (failure)
             TRY(group_refusal(context, *index, failure));
     }
     left->count = kept;
     int failure = VEC_LAST(&group->events)->file
-                      ? open_defined(context, group, COOKIE_GROUP | group->number)
+                      ? open_tracefs_event(context, group, COOKIE_GROUP | group->number)
                       : 0;
     return failure ? error_errno(failure, "cannot attach to %s and the others",
                                  group->first->description)

@@ -1,166 +1,225 @@
 #include "capture/attach/manager.h"
 
-#include <sys/param.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/notice.h"
-#include "base/thread.h"
+#include "capture/attach/late_files.h"
+#include "capture/attach/tracefs_events.h"
+#include "capture/attach/trap_cost.h"
 
-#define MANAGER_NICENESS (-10)
 #define CLEAR_PERIOD SECOND
-#define LONGEST_WAIT (60 * SECOND)
 
-struct attach_manager {
-    struct plan *plan;
-    struct attachments *attachments;
-    struct budget *budget;
-    pthread_t thread;
-    bool started;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct objects offered;
-    struct numbers children;
-    struct map ever_offered; /* serials */
-    bool forked, alarmed, ending;
+struct probe_trap {
+    atomic_bool requested;
+    _Atomic uint64_t nanoseconds;
 };
 
-struct attach_manager *attach_manager_new(struct plan *plan, struct attachments *attachments,
-                                          struct budget *budget)
-{
-    struct attach_manager *manager = NEW(struct attach_manager);
-    *manager = (struct attach_manager){plan, attachments, budget, .lock = PTHREAD_MUTEX_INITIALIZER,
-                                       .changed = PTHREAD_COND_INITIALIZER};
-    return manager;
-}
+struct attach_manager {
+    const struct plan *plan;
+    struct worker *worker;
+    struct links *links;
+    struct probe_trap *traps; /* by probe */
+    pthread_mutex_t lock;     /* of `births` */
+    struct numbers births;
 
-void attach_manager_offer_object(void *context, struct object *object)
+    /* The worker's own: */
+    struct attachments *attachments;
+    struct late_files *late;
+    struct trap_meter *meter;
+    bool arming, watchpoints;
+    uint64_t last_cleared;
+};
+
+static struct error *arm_if_started(void *context)
 {
     struct attach_manager *manager = context;
-    pthread_mutex_lock(&manager->lock);
-    if (manager->ever_offered.count > UINT16_MAX)
-        map_clear(&manager->ever_offered, NULL);
-    if (map_add(&manager->ever_offered, KEY(object->serial))) {
-        VEC_PUSH(&manager->offered, object_hold(object));
-        pthread_cond_signal(&manager->changed);
-    }
-    pthread_mutex_unlock(&manager->lock);
+    return manager->arming ? attachments_update(manager->attachments, manager->watchpoints) : NULL;
 }
 
-void attach_manager_note_fork(void *context, const struct numbers *children)
+static void update_job(void *context, void *data)
 {
-    struct attach_manager *manager = context;
-    pthread_mutex_lock(&manager->lock);
-    VEC_EACH(child, children)
-        VEC_PUSH(&manager->children, *child);
-    pthread_cond_signal(&manager->changed);
-    manager->forked = true;
-    pthread_mutex_unlock(&manager->lock);
+    (void)data;
+    SCOPED(error) struct error *error = arm_if_started(context);
+    if (error)
+        notice_once(NOTICE_WARNING, "a throttled probe stays out: %s", error->message);
 }
 
-void attach_manager_note_alarm(void *context)
+static void request_update(void *context)
 {
-    struct attach_manager *manager = context;
-    pthread_mutex_lock(&manager->lock);
-    manager->alarmed = true;
-    pthread_cond_signal(&manager->changed);
-    pthread_mutex_unlock(&manager->lock);
+    worker_submit(((struct attach_manager *)context)->worker, update_job, NULL, NULL, 0);
 }
 
-void attach_manager_catch_up(struct attach_manager *manager)
+struct error *attach_manager_start(const struct programs *programs, struct site_table *table,
+                                   struct plan *plan, bool by_probe, struct attach_manager **result)
 {
-    pthread_mutex_lock(&manager->lock);
-    SCOPED(objects) struct objects offered = manager->offered;
-    manager->offered = (struct objects){0};
-    pthread_mutex_unlock(&manager->lock);
-    VEC_EACH(object, &offered) {
-        struct sites *sites = &manager->plan->sites;
-        size_t before = sites->count;
-        plan_extend(manager->plan, *object, sites);
-        if (sites->count == before)
-            continue;
-        SCOPED(error)
-        struct error *error =
-            attachments_add(manager->attachments, sites->items + before, sites->count - before)
-                ?: attachments_arm(manager->attachments, manager->started);
-        if (error)
-            notice(NOTICE_WARNING, "%s is not probed: %s", (*object)->path, error->message);
-        else
-            notice(NOTICE_DETAIL, "now probing %s", (*object)->path);
-    }
-}
-
-static void *keep(void *argument)
-{
-    struct attach_manager *manager = argument;
-    /* Its work is brief and cannot wait, least of all on a host with no CPU to spare. */
-    setpriority(PRIO_PROCESS, (id_t)gettid(), MANAGER_NICENESS);
-    uint64_t next_review = manager->budget ? clock_now() + FAST_REVIEW : UINT64_MAX;
-    uint64_t last_review = 0, next_clearing = 0;
-    pthread_mutex_lock(&manager->lock);
-    while (!manager->ending) {
-        uint64_t now = clock_now();
-        if (manager->alarmed)
-            next_review = MIN(next_review, last_review + FAST_REVIEW);
-        manager->alarmed = false;
-        bool clear = manager->forked && now >= next_clearing;
-        if (!clear && now < next_review && !manager->offered.count && !manager->children.count) {
-            struct timespec until = clock_timespec(
-                MIN(next_review, manager->forked ? next_clearing : now + LONGEST_WAIT));
-            pthread_cond_clockwait(&manager->changed, &manager->lock, CLOCK_MONOTONIC, &until);
-            continue;
-        }
-        manager->forked &= !clear;
-        SCOPED(vec) struct numbers children = manager->children;
-        manager->children = (struct numbers){0};
-        pthread_mutex_unlock(&manager->lock);
-        if (children.count)
-            attachments_pin_children(manager->attachments, &children);
-        if (now >= next_review) {
-            uint64_t wait = budget_review(manager->budget);
-            last_review = clock_now();
-            next_review = last_review + wait;
-        }
-        attach_manager_catch_up(manager);
-        if (clear) {
-            attachments_clear_children(manager->attachments);
-            next_clearing = clock_now() + CLEAR_PERIOD;
-        }
-        pthread_mutex_lock(&manager->lock);
-    }
-    pthread_mutex_unlock(&manager->lock);
-    return NULL;
-}
-
-struct error *attach_manager_start(struct attach_manager *manager)
-{
-    manager->started = true;
-    struct error *failure = thread_start(&manager->thread, THREAD_ATTACH, keep, manager);
-    if (failure)
-        manager->started = false;
-    return failure;
-}
-
-void attach_manager_stop(struct attach_manager *manager)
-{
-    if (!manager || !manager->started)
-        return;
-    pthread_mutex_lock(&manager->lock);
-    manager->ending = true;
-    pthread_cond_signal(&manager->changed);
-    pthread_mutex_unlock(&manager->lock);
-    pthread_join(manager->thread, NULL);
-    manager->started = false;
+    struct attach_manager *manager = *result = NEW(struct attach_manager);
+    *manager = (struct attach_manager){
+        .plan = plan,
+        .links = links_new(programs->config.probes, request_update, manager),
+        .traps = xcalloc(programs->config.probes, sizeof(struct probe_trap)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .meter = trap_meter_new(programs, table)};
+    manager->attachments = attachments_new(programs, table, manager->links, by_probe);
+    tracefs_events_remove_stale();
+    TRY(attachments_add_planned(manager->attachments, &plan->sites));
+    TRY(worker_start(THREAD_ATTACH, manager, &manager->worker));
+    /* A process runs unprobed until its late files are, so this cannot queue for a busy CPU. */
+    worker_raise_priority(manager->worker);
+    return late_files_start((struct late_files_setup){plan, manager->attachments, table,
+                                                      manager->worker, arm_if_started, manager},
+                            &manager->late);
 }
 
 void attach_manager_free(struct attach_manager *manager)
 {
     if (!manager)
         return;
-    attach_manager_stop(manager);
-    objects_guard(&manager->offered);
-    VEC_FREE(&manager->children);
-    map_guard(&manager->ever_offered);
+    worker_stop(manager->worker);
+    links_free(manager->links);
+    attachments_free(manager->attachments);
+    trap_meter_free(manager->meter);
+    late_files_free(manager->late);
+    worker_free(manager->worker);
+    VEC_FREE(&manager->births);
+    free(manager->traps);
     free(manager);
+}
+
+struct arming {
+    bool watchpoints;
+    struct error *error;
+};
+
+static void arm_job(void *context, void *data)
+{
+    struct attach_manager *manager = context;
+    struct arming *arming = data;
+    manager->arming = true;
+    manager->watchpoints = arming->watchpoints;
+    arming->error = arm_if_started(manager);
+}
+
+struct error *attach_manager_arm(struct attach_manager *manager, bool watchpoints)
+{
+    struct arming arming = {.watchpoints = watchpoints};
+    worker_call(manager->worker, arm_job, &arming);
+    return arming.error;
+}
+
+void attach_manager_wait_for_files(struct attach_manager *manager)
+{
+    worker_wait(manager->worker, ALL_JOBS, NO_DEADLINE);
+    late_files_wait(manager->late);
+    worker_wait(manager->worker, ALL_JOBS, NO_DEADLINE);
+}
+
+static void totals_job(void *context, void *data)
+{
+    const struct attachments *attachments = ((struct attach_manager *)context)->attachments;
+    *(struct attach_totals *)data =
+        (struct attach_totals){attachments_count(attachments), attachments_misses(attachments)};
+}
+
+struct attach_totals attach_manager_totals(struct attach_manager *manager)
+{
+    struct attach_totals totals = {0};
+    worker_call(manager->worker, totals_job, &totals);
+    return totals;
+}
+
+static void release_object(void *context, void *data)
+{
+    (void)context;
+    object_release(*(struct object **)data);
+}
+
+static void mapped_job(void *context, void *data)
+{
+    late_files_note_mapped(((struct attach_manager *)context)->late, *(struct object **)data);
+    release_object(context, data);
+}
+
+static void unmapped_job(void *context, void *data)
+{
+    late_files_note_unmapped(((struct attach_manager *)context)->late, *(struct object **)data);
+    release_object(context, data);
+}
+
+static void submit_object(struct attach_manager *manager, job_function *run, struct object *object)
+{
+    object_hold(object);
+    worker_submit(manager->worker, run, release_object, &object, sizeof(struct object *));
+}
+
+void attach_manager_note_mapped(struct attach_manager *manager, struct object *object)
+{
+    submit_object(manager, mapped_job, object);
+}
+
+void attach_manager_note_unmapped(struct attach_manager *manager, struct object *object)
+{
+    submit_object(manager, unmapped_job, object);
+}
+
+static void clear_children_job(void *context, void *data)
+{
+    (void)data;
+    struct attach_manager *manager = context;
+    attachments_clear_children(manager->attachments);
+    manager->last_cleared = clock_now();
+}
+
+static void births_job(void *context, void *data)
+{
+    (void)data;
+    struct attach_manager *manager = context;
+    pthread_mutex_lock(&manager->lock);
+    SCOPED(vec) struct numbers births = manager->births;
+    manager->births = (struct numbers){0};
+    pthread_mutex_unlock(&manager->lock);
+    attachments_pin_children(manager->attachments, &births);
+    worker_set_timer(manager->worker, manager->last_cleared + CLEAR_PERIOD, clear_children_job);
+}
+
+void attach_manager_note_births(struct attach_manager *manager, const struct numbers *children)
+{
+    pthread_mutex_lock(&manager->lock);
+    bool job_is_waiting = manager->births.count;
+    VEC_EACH(child, children)
+        VEC_PUSH(&manager->births, *child);
+    pthread_mutex_unlock(&manager->lock);
+    if (!job_is_waiting)
+        worker_submit(manager->worker, births_job, NULL, NULL, 0);
+}
+
+void attach_manager_pause(struct attach_manager *manager, const struct numbers *probes)
+{
+    links_pause(manager->links, probes);
+}
+
+void attach_manager_resume(struct attach_manager *manager, const struct numbers *probes)
+{
+    VEC_EACH(probe, probes)
+        links_resume(manager->links, (uint32_t)*probe);
+    if (probes->count)
+        request_update(manager);
+}
+
+static void measure_job(void *context, void *data)
+{
+    struct attach_manager *manager = context;
+    uint32_t probe = *(const uint32_t *)data;
+    SCOPED(vec) struct sites sites = {0};
+    attachments_sites_of(manager->attachments, probe, &sites);
+    double cost = trap_meter_measure(manager->meter, &sites);
+    manager->traps[probe].nanoseconds = (uint64_t)cost;
+    if (cost)
+        notice(NOTICE_DETAIL, "a trap of %s costs %.2f microseconds",
+               manager->plan->names.items[probe], cost / 1000);
+}
+
+double attach_manager_trap_cost(struct attach_manager *manager, uint32_t probe)
+{
+    if (!atomic_exchange(&manager->traps[probe].requested, true))
+        worker_submit(manager->worker, measure_job, NULL, &probe, sizeof(probe));
+    return (double)manager->traps[probe].nanoseconds;
 }

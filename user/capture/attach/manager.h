@@ -1,24 +1,47 @@
-/* The thread that changes what is attached while a run goes on: it keeps to the budget, probes
- * files that turn up later, and clears breakpoints out of children. All of these can block for a
- * while.
+/* The attach manager: the one thread that attaches probes. It arms them at the start and after the
+ * budget has paused them, probes files that turn up later, and tends the breakpoints of children.
+ * All of that waits for the kernel, so the threads that must not wait only leave it jobs.
  */
 #pragma once
 
-#include "capture/attach/budget.h"
+#include "capture/attach/links.h"
+#include "capture/load/site_table.h"
 
 struct attach_manager;
 
-/* `budget` may be NULL. From attach_manager_start to attach_manager_stop, the thread alone uses the
- * three. */
-RETURNS_NONNULL struct attach_manager *
-attach_manager_new(struct plan *plan, struct attachments *attachments, struct budget *budget);
-/* Probes the files offered so far, on the caller's thread. */
-void attach_manager_catch_up(struct attach_manager *manager);
-MUST_CHECK struct error *attach_manager_start(struct attach_manager *manager);
-void attach_manager_stop(struct attach_manager *manager);
+/* ---- For the main thread ---- */
+
+/* Takes in the plan's sites, unarmed. With `by_probe`, each probe can be paused alone. The result
+ * is to be freed even after a failure. */
+MUST_CHECK struct error *attach_manager_start(const struct programs *programs,
+                                              struct site_table *table, struct plan *plan,
+                                              bool by_probe, struct attach_manager **manager);
+/* Detaches everything, which can be slow. No other thread may use the manager any more. */
 void attach_manager_free(struct attach_manager *manager);
 
-/* Any thread may call these. `context` is the manager. */
-void attach_manager_offer_object(void *context, struct object *object);
-void attach_manager_note_fork(void *context, const struct numbers *children);
-void attach_manager_note_alarm(void *context);
+/* Waits until the files noted so far have their sites. That may take a download. */
+void attach_manager_wait_for_files(struct attach_manager *manager);
+/* Arms the sites and waits for that; later ones are armed as they come. Watchpoints wait for a call
+ * with `watchpoints` set. */
+MUST_CHECK struct error *attach_manager_arm(struct attach_manager *manager, bool watchpoints);
+
+struct attach_totals {
+    size_t sites;    /* that make hits */
+    uint64_t misses; /* how often a kernel probe could not fire */
+};
+
+struct attach_totals attach_manager_totals(struct attach_manager *manager);
+
+/* ---- For any thread. None of these waits. ---- */
+
+/* See struct collect_hooks. */
+void attach_manager_note_mapped(struct attach_manager *manager, struct object *object);
+void attach_manager_note_unmapped(struct attach_manager *manager, struct object *object);
+void attach_manager_note_births(struct attach_manager *manager, const struct numbers *children);
+
+/* Takes the probes' breakpoints out, whatever the manager is busy with. */
+void attach_manager_pause(struct attach_manager *manager, const struct numbers *probes);
+void attach_manager_resume(struct attach_manager *manager, const struct numbers *probes);
+/* What a trap of a user probe costs on this machine, in nanoseconds. The first call has it
+ * measured, and it is 0 until that is done, or if it cannot be. */
+double attach_manager_trap_cost(struct attach_manager *manager, uint32_t probe);

@@ -1,10 +1,10 @@
-/* Tracepoints, timers and watchpoints, which are all perf events. */
+#include "capture/attach/perf_events.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/hw_breakpoint.h>
 
 #include "base/clock.h"
-#include "capture/attach/group.h"
 #include "capture/target/targets.h"
 #include "kernel/perf.h"
 #include "process/proc.h"

@@ -6,12 +6,31 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "capture/attach/uprobes.h"
 
 #define ROUNDS 5
 #define CALLS 40
 
 #define MAX_INSTRUCTIONS 16
 #define MAX_SITES_READ 64
+
+enum trap_kind {
+    TRAP_EMULATED,
+    TRAP_STEPPED,
+    TRAP_KINDS
+};
+
+_Static_assert(TRAP_KINDS == CALIBRATION_SITES, "a site for each kind");
+
+struct trap_meter {
+    const struct programs *programs;
+    struct site_table *table;
+    struct {
+        bool tried;
+        double cost;
+        struct group group;
+    } kinds[TRAP_KINDS];
+};
 
 typedef void target_function(volatile int *calls);
 
@@ -38,12 +57,10 @@ static bool decode_at(const struct elf_file *file, uint64_t address,
            file->arch->decode(elf_bytes_at(file, address), address, instruction);
 }
 
-enum trap_kind trap_kind_of(const struct sites *sites, uint32_t probe)
+static enum trap_kind most_expensive_kind(const struct sites *sites)
 {
     size_t read = 0;
     VEC_EACH(site, sites) {
-        if ((*site)->probe != probe)
-            continue;
         if ((*site)->kind != SITE_UPROBE || ++read > MAX_SITES_READ)
             return TRAP_STEPPED;
         SCOPED(elf_file) struct elf_file *file = object_open_elf((*site)->object);
@@ -89,30 +106,50 @@ static double time_calls(target_function *volatile call)
     return least;
 }
 
-double measure_trap_cost(enum trap_kind kind, struct site_table *table, uint32_t probe,
-                         struct group *group)
+static double measure(struct trap_meter *meter, enum trap_kind kind)
 {
-    static char description[] = "stacktap itself";
-    static struct site sites[TRAP_KINDS];
-    struct site *site = &sites[kind];
-    *site = (struct site){.kind = SITE_UPROBE,
-                          .probe = probe,
-                          .description = description,
-                          .entry.flags = SITE_SILENT};
     target_function *target = kind == TRAP_EMULATED ? emulated_target : stepped_target;
     uint64_t bias = 0, self = (uint64_t)getpid();
     dl_iterate_phdr(note_program_bias, &bias);
     uint64_t address = (uintptr_t)target - bias;
-    SCOPED(object) struct object *program = NULL;
-    if (!succeeded(object_open(OWN_ROOT, "/proc/self/exe", &program)) ||
-        !find_instruction(program, kind, &address) ||
-        !segments_offset_of(&program->segments, address, &site->file_offset))
+    SCOPED(site) struct site *site = NEW(struct site);
+    *site = (struct site){.references = 1,
+                          .kind = SITE_UPROBE,
+                          .probe = load_config_calibration_probe(&meter->programs->config),
+                          .description = xstrdup("stacktap itself"),
+                          .entry.flags = SITE_SILENT};
+    uint32_t index;
+    if (!succeeded(object_open(OWN_ROOT, "/proc/self/exe", &site->object)) ||
+        !find_instruction(site->object, kind, &address) ||
+        !segments_offset_of(&site->object->segments, address, &site->file_offset) ||
+        !succeeded(site_table_add(meter->table, site, &index)))
         return 0;
-    site->object = program;
-    struct attach_context context = {table->programs, table, {&self, 1, 1}, false};
+    struct group *group = &meter->kinds[kind].group;
     group->first = site;
-    VEC_PUSH(&group->indexes, table->count);
-    bool attached = succeeded(site_table_add(table, site) ?: attach_uprobes(&context, group));
-    site->object = NULL;
-    return attached ? time_calls(target) : 0;
+    VEC_PUSH(&group->indexes, index);
+    struct attach_context context = {meter->programs, meter->table, {&self, 1, 1}, false};
+    return succeeded(attach_uprobes(&context, group)) ? time_calls(target) : 0;
+}
+
+struct trap_meter *trap_meter_new(const struct programs *programs, struct site_table *table)
+{
+    struct trap_meter *meter = NEW(struct trap_meter);
+    *meter = (struct trap_meter){.programs = programs, .table = table};
+    return meter;
+}
+
+void trap_meter_free(struct trap_meter *meter)
+{
+    for (size_t kind = 0; kind < TRAP_KINDS; kind++)
+        group_guard(&meter->kinds[kind].group);
+    free(meter);
+}
+
+double trap_meter_measure(struct trap_meter *meter, const struct sites *sites)
+{
+    enum trap_kind kind = most_expensive_kind(sites);
+    if (!meter->kinds[kind].tried)
+        meter->kinds[kind].cost = measure(meter, kind);
+    meter->kinds[kind].tried = true;
+    return meter->kinds[kind].cost;
 }

@@ -1,19 +1,17 @@
 /* What a uprobe's trap costs on this machine. The kernel emulates some displaced instructions and
- * steps over the rest, which takes a second trap, and in a virtual machine many times as long.
+ * single-steps the rest, which takes a second trap, and in a virtual machine many times as long.
+ * Each kind is timed once, by a probe on a function of stacktap's own. For the attach manager.
  */
 #pragma once
 
-#include "capture/attach/group.h"
+#include "capture/load/site_table.h"
 
-enum trap_kind {
-    TRAP_EMULATED,
-    TRAP_STEPPED,
-    TRAP_KINDS
-};
+struct trap_meter;
 
-/* The dearer kind among a probe's user sites. */
-enum trap_kind trap_kind_of(const struct sites *sites, uint32_t probe);
-/* In nanoseconds, or 0 if it cannot be measured. Probes a function of the tracer's own, as one more
- * site, whose probe has that number. Detaching is slow, so it is left in `group` for later. */
-double measure_trap_cost(enum trap_kind kind, struct site_table *table, uint32_t probe,
-                         struct group *group);
+RETURNS_NONNULL struct trap_meter *trap_meter_new(const struct programs *programs,
+                                                  struct site_table *table);
+/* Detaches the meter's probes, which is slow and so is left until now. */
+void trap_meter_free(struct trap_meter *meter);
+
+/* In nanoseconds, for the most expensive kind among those sites; or 0 if it cannot be measured. */
+double trap_meter_measure(struct trap_meter *meter, const struct sites *sites);

@@ -11,16 +11,17 @@
  * that samples its own count prevents the swap. Before that, each descendant is given an event of
  * its own, a pin, as soon as it is seen.
  */
+#include "capture/attach/uprobes.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/bpf.h>
 #include <linux/capability.h>
-#include <signal.h>
 
 #include "base/notice.h"
-#include "capture/attach/group.h"
 #include "capture/load/features.h"
 #include "kernel/perf.h"
+#include "process/proc.h"
 
 #define PMU_SEMAPHORE_SHIFT 32
 
@@ -78,14 +79,14 @@ static int define(const struct attach_context *context, struct group *group, con
 {
     for (size_t i = 0; i < count; i++) {
         const struct site *site = group_site(context, indexes[i]);
-        SCOPED(text) struct text place = {0};
-        text_printf(&place, "%s:0x%" PRIx64, path, site->file_offset);
+        SCOPED(text) struct text target = {0};
+        text_printf(&target, "%s:0x%" PRIx64, path, site->file_offset);
         if (site->semaphore)
-            text_printf(&place, "(0x%" PRIx64 ")", site->semaphore);
+            text_printf(&target, "(0x%" PRIx64 ")", site->semaphore);
         int failure =
             tracefs_event_add(VEC_LAST(&group->events), "uprobe_events",
-                              site->kind == SITE_URETPROBE ? "r" : "p", text_string(&place))
-                ?: group_name_place(context, group, site->file_offset, indexes[i]);
+                              site->kind == SITE_URETPROBE ? "r" : "p", text_string(&target))
+                ?: group_map_address(context, group, site->file_offset, indexes[i]);
         if (failure)
             return failure;
     }
@@ -96,7 +97,8 @@ static int open_inherited(const struct attach_context *context, struct group *gr
                           struct perf_event_attr attributes)
 {
     SCOPED(vec) struct numbers tids = {0};
-    context_threads(context, &tids);
+    VEC_EACH(pid, &context->pids)
+        proc_threads(*pid, &tids);
     attributes.inherit = true;
     VEC_EACH(tid, &tids) {
         attributes.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
@@ -113,32 +115,17 @@ static int open_inherited(const struct attach_context *context, struct group *gr
     return 0;
 }
 
-void pin_uprobes(struct group *group, const struct numbers *pids)
+void pin_uprobes(struct group *group, uint32_t pid)
 {
-    SCOPED(vec) struct numbers pinned = {0};
-    VEC_EACH(pin, &group->pins)
-        VEC_PUSH(&pinned, pin->pid);
-    numbers_sort_unique(&pinned);
     VEC_EACH(event, &group->events) {
         struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
                                              .config = tracefs_event_id(event)};
-        VEC_EACH(pid, pids) {
-            int fd = numbers_contain(&pinned, *pid) ? -1 : perf_open(attributes, (int)*pid, -1);
-            if (fd >= 0)
-                VEC_PUSH(&group->pins, (struct pin){*pid, fd});
-        }
+        group_keep(group, perf_open(attributes, (int)pid, -1));
     }
-    size_t kept = 0;
-    VEC_EACH(pin, &group->pins) {
-        if (kill((pid_t)pin->pid, 0) && errno == ESRCH)
-            close(pin->fd);
-        else
-            group->pins.items[kept++] = *pin;
-    }
-    group->pins.count = kept;
 }
 
-static int open_defined(const struct attach_context *context, struct group *group, uint64_t cookie)
+static int open_tracefs_event(const struct attach_context *context, struct group *group,
+                              uint64_t cookie)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
                                          .config = tracefs_event_id(VEC_LAST(&group->events))};
@@ -156,22 +143,23 @@ static int open_defined(const struct attach_context *context, struct group *grou
     return context->descendants ? open_inherited(context, group, attributes) : 0;
 }
 
-static struct error *attach_defined(const struct attach_context *context, struct group *group,
-                                    const char *path, uint64_t *indexes, size_t count)
+static struct error *attach_through_tracefs(const struct attach_context *context,
+                                            struct group *group, const char *path,
+                                            uint64_t *indexes, size_t count)
 {
     size_t before = group->fds.count;
     VEC_PUSH(&group->events, (struct tracefs_event){0});
-    int failure =
-        define(context, group, path, indexes, count)
-            ?: open_defined(context, group, count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
+    int failure = define(context, group, path, indexes, count)
+                      ?: open_tracefs_event(context, group,
+                                            count == 1 ? indexes[0] : COOKIE_GROUP | group->number);
     if (!failure)
         return NULL;
     group_close_after(group, before);
     tracefs_event_remove(&group->events.items[--group->events.count]);
     if (count == 1)
         return group_refusal(context, indexes, failure);
-    TRY(attach_defined(context, group, path, indexes, count / 2));
-    return attach_defined(context, group, path, indexes + count / 2, count - count / 2);
+    TRY(attach_through_tracefs(context, group, path, indexes, count / 2));
+    return attach_through_tracefs(context, group, path, indexes + count / 2, count - count / 2);
 }
 
 static struct error *attach_singly(const struct attach_context *context, struct group *group,
@@ -213,7 +201,8 @@ struct error *attach_uprobes(const struct attach_context *context, struct group 
     if ((context->descendants || group->indexes.count > 1 || !has_capability(CAP_SYS_ADMIN)) &&
         feature_present(FEATURE_TRACEFS)) {
         group->method = "tracefs uprobe";
-        return attach_defined(context, group, path, group->indexes.items, group->indexes.count);
+        return attach_through_tracefs(context, group, path, group->indexes.items,
+                                      group->indexes.count);
     }
     group->method = "uprobe";
     return attach_singly(context, group, path);

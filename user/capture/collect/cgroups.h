@@ -1,23 +1,30 @@
-/* Rules on each cgroup that BPF comes across: whether it is selected, and which container it is.
- * For the thread that drains the ring.
+/* Decides for each cgroup that BPF meets whether it is selected, and which container it is. That
+ * means reading a runtime's state files, so a thread of its own does it. Any thread may call these,
+ * and only cgroups_wait waits.
  */
 #pragma once
 
-#include "capture/load/programs.h"
-#include "capture/target/targets.h"
-#include "container/container.h"
+#include "capture/collect/setup.h"
 
 struct cgroups;
 
-RETURNS_NONNULL struct cgroups *cgroups_new(const struct programs *programs,
-                                            const struct targets *targets, const char *container);
+/* The result is to be freed even after a failure. */
+MUST_CHECK struct error *cgroups_start(const struct collect_setup *setup, struct cgroups **cgroups);
 void cgroups_free(struct cgroups *cgroups);
 
+/* ---- Jobs, which run in order ---- */
+
 void cgroups_learn(struct cgroups *cgroups, const struct cgroup_record *record);
-/* Whether a process is in a selected cgroup. Learns of that cgroup if BPF has yet to see it. */
-bool cgroups_select_process(struct cgroups *cgroups, uint32_t pid);
-enum cgroup_verdict cgroups_verdict(const struct cgroups *cgroups, uint64_t id);
-/* Borrowed, or NULL. */
-struct container *cgroups_container(const struct cgroups *cgroups, uint64_t id);
-/* Has BPF announce old cgroups again if they still exist, and forgets those that it did not. */
-void cgroups_sweep(struct cgroups *cgroups, uint64_t now);
+/* Learns of a running process's cgroup, if BPF has yet to announce it. */
+void cgroups_learn_process(struct cgroups *cgroups, uint32_t pid);
+/* Passes a file to the `on_mapped` hook, if the process that mapped it is in a selected cgroup. */
+void cgroups_offer_file(struct cgroups *cgroups, uint32_t pid, struct object *object);
+/* Has BPF announce old cgroups again if they still exist, and forgets those that it did not. No hit
+ * from before `horizon` may be looked up afterwards. */
+void cgroups_expire(struct cgroups *cgroups, uint64_t horizon);
+
+/* Waits for the jobs so far. */
+void cgroups_wait(struct cgroups *cgroups);
+/* `container` gets the cgroup's, held for the caller, or NULL. */
+enum cgroup_verdict cgroups_look_up(struct cgroups *cgroups, uint64_t id,
+                                    struct container **container);

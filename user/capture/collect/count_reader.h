@@ -1,29 +1,18 @@
-/* Reads the stacks that BPF counted in its count buffer. For the thread that drains the ring. */
+/* Reads the hits that BPF counted in a count buffer. `size` is that of its entries. For the drain.
+ */
 #pragma once
 
-#include "capture/collect/queue.h"
-#include "capture/load/programs.h"
+#include <stddef.h>
+#include <stdint.h>
 
-struct count_reader {
-    const uint8_t *buffer;
-    size_t size, scanned;
-    VEC(struct counted {
-        const struct count_entry *head;
-        uint64_t reported;
-        struct item item;
-    })
-    entries;
-};
+#include "abi.h"
 
-typedef void item_maker(void *context, const struct hit_head *hit, const uint64_t *words,
-                        struct item *item);
+/* `words` are those of the hit, and last for the call only. */
+typedef void count_visitor(void *context, const struct hit_key *key, const uint64_t *words,
+                           uint64_t count);
 
-MUST_CHECK struct error *count_reader_map(const struct programs *programs,
-                                          struct count_reader *counts);
-void count_reader_unmap(struct count_reader *counts);
-/* Makes items of the new entries, while their files and processes are still known. */
-void count_reader_scan(struct count_reader *counts, item_maker *make, void *context);
-/* Adds an item for each entry whose count has grown. Gives the hits, and those with a user stack.
- */
-void count_reader_collect(struct count_reader *counts, struct text *batch, uint64_t *hits,
-                          uint64_t *unwound);
+/* Visits each entry whose count is not zero, and sets that to zero. BPF may be using the buffer. */
+void count_buffer_take(struct count_buffer *buffer, size_t size, count_visitor *visit,
+                       void *context);
+/* Empties a buffer that BPF is not using. */
+void count_buffer_clear(struct count_buffer *buffer, size_t size);

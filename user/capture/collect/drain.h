@@ -1,45 +1,30 @@
-/* The thread that empties the kernel's buffers. It follows processes, makes items of hits and of
- * counted stacks, and sees when the run is over. It never looks up a name, and never waits for the
- * output.
+/* The thread that empties the kernel's buffers. It reads hits and process events in order of time,
+ * opens the files that processes map, ends epochs, and sees when the run is over. All that can be
+ * slow goes to other threads, which it starts. It never waits for them: if they fall too far
+ * behind, it drops hits and counts them as lost, so that cleanup goes on under any load.
  */
 #pragma once
 
-#include "capture/collect/queue.h"
-#include "capture/load/site_table.h"
-#include "capture/target/targets.h"
-#include "event/event.h"
-
-struct drain_setup {
-    const struct request *request;
-    const struct targets *targets;
-    const struct programs *programs;
-    const struct site_table *sites;
-    const struct plan *plan;
-    struct kernel *kernel;
-    struct queue *queue;
-    const struct numbers *pids; /* the run ends when all of these have; none for the whole host */
-    /* Called on the drain's thread. The first takes a file that a selected process mapped and that
-     * some probe names. */
-    void (*on_object)(void *context, struct object *object);
-    void (*on_fork)(void *context, const struct numbers *children);
-    void (*on_alarm)(void *context);
-    void *context;
-};
+#include "capture/collect/setup.h"
 
 struct drain;
 
-/* Starts to follow processes, and loads the unwind tables that the first hits will need. */
-MUST_CHECK struct error *drain_new(const struct drain_setup *setup, struct drain **drain);
-/* Waits for those tables, but not for long. */
-void drain_wait_for_tables(struct drain *drain);
+/* Starts to track processes, and to load the unwind tables that the first hits will need. The
+ * result is to be freed even after a failure. */
+MUST_CHECK struct error *drain_new(const struct collect_setup *setup, struct drain **drain);
+/* Waits for the cgroups of running processes and, for a few seconds at most, for those tables. */
+void drain_wait_until_ready(struct drain *drain);
 /* From here on hits count. The queue is closed after the last. */
 MUST_CHECK struct error *drain_start(struct drain *drain);
 /* Ends the run. Safe in a signal handler. */
 void drain_request_stop(struct drain *drain);
+/* Ends the run, and waits for the thread. The statistics do not change after this and the queue's
+ * end. */
+void drain_join(struct drain *drain);
 void drain_free(struct drain *drain);
 
-/* `delivered` counts what was put in the queue. `missed` lacks what only attachments know. */
-void drain_summarize(const struct drain *drain, struct summary *summary);
-/* These two, once the queue is closed. The second is for -v. */
+/* ---- After drain_join ---- */
+
 uint64_t drain_end_time(const struct drain *drain);
+/* A line for -v. */
 void drain_report_usage(const struct drain *drain);

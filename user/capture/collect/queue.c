@@ -3,8 +3,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
-
-#define QUEUE_LIMIT ((size_t)32 << 20)
+#include "base/thread.h"
 
 struct node {
     struct node *next;
@@ -18,35 +17,6 @@ struct queue {
     atomic_size_t bytes;
     bool closed;
 };
-
-void item_hold(const struct item *item)
-{
-    container_hold(item->container);
-    stack_hold(item->kernel);
-    stack_hold(item->user);
-    stack_hold(item->named);
-}
-
-void item_release(const struct item *item)
-{
-    container_release(item->container);
-    stack_release(item->kernel);
-    stack_release(item->user);
-    stack_release(item->named);
-}
-
-void batch_add(struct text *batch, const struct item *item, const void *values)
-{
-    text_append(batch, item, sizeof(*item));
-    if (item->values_size)
-        text_append(batch, values, item->values_size);
-}
-
-const struct item *batch_next(const struct text *batch, const struct item *item)
-{
-    size_t next = item ? (size_t)((const char *)(item + 1) - batch->data) + item->values_size : 0;
-    return next < batch->length ? (const struct item *)(const void *)(batch->data + next) : NULL;
-}
 
 struct queue *queue_new(void)
 {
@@ -84,9 +54,9 @@ void queue_put(struct queue *queue, struct text *batch)
     pthread_cond_signal(&queue->changed);
 }
 
-bool queue_is_full(struct queue *queue)
+size_t queue_size(const struct queue *queue)
 {
-    return queue->bytes >= QUEUE_LIMIT;
+    return queue->bytes;
 }
 
 void queue_close(struct queue *queue)
@@ -99,6 +69,7 @@ void queue_close(struct queue *queue)
 
 bool queue_take(struct queue *queue, struct text *batch, uint64_t timeout)
 {
+    ASSERT_THREAD(THREAD_MAIN);
     struct timespec until = clock_timespec(clock_now() + timeout);
     pthread_mutex_lock(&queue->lock);
     while (!queue->first && !queue->closed &&

@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/attach/trap_cost.h"
 #include "capture/load/features.h"
 
 #define DEFAULT_BUFFER ((uint64_t)8 << 20)
-#define LARGEST_COUNT_BUFFER ((uint64_t)256 << 20)
+#define LARGEST_COUNT_BUFFER ((uint64_t)128 << 20)
 /* Room for the files that turn up later. */
 #define LATE_SITES 4096
 #define LATE_OPS 16384
@@ -34,7 +33,7 @@ static void decide_settings(const struct request *request, const struct targets 
         .cgroup_subsystem = targets->cgroup.subsystem,
         .max_stack = request->max_stack,
         .netns = targets->netns,
-        .count_buffer_size = request->counting ? (uint32_t)MIN(2 * ring, LARGEST_COUNT_BUFFER) : 0,
+        .count_buffer_size = request->counting ? (uint32_t)MIN(ring, LARGEST_COUNT_BUFFER) : 0,
         .ring_size = (uint32_t)ring,
         .max_hits = request->max_hits,
         .rate_interval =
@@ -101,11 +100,11 @@ static struct error *add_site(const struct site *site, struct load_config *confi
 struct error *load_config_decide(const struct request *request, const struct targets *targets,
                                  const struct plan *plan, struct load_config *config)
 {
-    /* One more probe and its sites are the budget's, to measure traps. */
-    *config = (struct load_config){.sites = (uint32_t)plan->sites.count + TRAP_KINDS,
+    *config = (struct load_config){.sites = (uint32_t)plan->sites.count + CALIBRATION_SITES,
                                    .probes = (uint32_t)plan->names.count + 1};
     struct settings *settings = &config->settings;
     decide_settings(request, targets, settings);
+    config->filter = plan->filter.items;
     settings->filter_length = (uint32_t)plan->filter.count;
     VEC_EACH(site, &plan->sites)
         TRY(add_site(*site, config));
@@ -116,8 +115,12 @@ struct error *load_config_decide(const struct request *request, const struct tar
     if (!plan->has_user_probes)
         return NULL;
     TRY(feature_require(FEATURE_UPROBES));
-    config->sites += MAX(LATE_SITES, request->max_sites);
-    config->ops += LATE_OPS;
+    config->late_sites = MAX(LATE_SITES, (uint32_t)request->max_sites);
+    if (request->limits.late_sites)
+        config->late_sites = (uint32_t)MIN(config->late_sites, request->limits.late_sites);
+    config->late_ops = MAX(LATE_OPS, config->late_sites);
+    config->sites += config->late_sites;
+    config->ops += config->late_ops;
     if (plan->may_need_ops && targets->by_cgroup) {
         config->wanted[PROGRAM_SLEEPABLE_UPROBE] = true;
         settings->saved_size = MAX(settings->saved_size, LATE_SAVED_SIZE);

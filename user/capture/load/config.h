@@ -1,10 +1,42 @@
+/* Which BPF programs a run needs, and how they are set up. */
 #pragma once
 
-#include "capture/load/programs.h"
 #include "capture/target/targets.h"
 
-/* Decides which programs a run needs and how they are set up. Fails if the kernel lacks a kind of
- * probe that the plan has. */
+enum program {
+    PROGRAM_UPROBE,
+    PROGRAM_SLEEPABLE_UPROBE,
+    PROGRAM_KPROBE,
+    PROGRAM_KPROBE_MULTI,
+    PROGRAM_TRACEPOINT,
+    PROGRAM_PERF_EVENT,
+    PROGRAM_FORK,
+    PROGRAM_EXEC,
+    PROGRAM_IDENTIFY,
+    PROGRAM_FENTRY, /* the first of FENTRY_PROGRAMS */
+    PROGRAMS = PROGRAM_FENTRY + FENTRY_PROGRAMS
+};
+
+/* The sites that the budget puts in stacktap itself to time traps. They share one extra probe,
+ * whose number follows those of the plan. */
+#define CALIBRATION_SITES 2
+
+struct load_config {
+    struct settings settings; /* programs_load fills in what depends on the machine */
+    bool wanted[PROGRAMS];
+    bool uprobe_multi;
+    const char *fentry_functions[FENTRY_PROGRAMS]; /* borrowed from the plan */
+    const struct sock_filter *filter;              /* the same; settings.filter_length long */
+    uint32_t sites, ops, probes;                   /* how many the maps have room for */
+    uint32_t late_sites, late_ops; /* the part of that room for files that turn up later */
+};
+
+static inline uint32_t load_config_calibration_probe(const struct load_config *config)
+{
+    return config->probes - 1;
+}
+
+/* Fails if the kernel lacks a kind of probe that the plan has. */
 MUST_CHECK struct error *load_config_decide(const struct request *request,
                                             const struct targets *targets, const struct plan *plan,
                                             struct load_config *config);

@@ -4,23 +4,22 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include "arch/arch.h"
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/file_identity.h"
 #include "base/notice.h"
 #include "capture/load/features.h"
-#include "kernel/btf.h"
-#include "kernel/perf.h"
+#include "capture/load/maps.h"
+#include "capture/load/preempt_count.h"
 #include "process/proc.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 #define SPARE_SCRATCHES 16
 #define MAX_PROCESSES 65536
-#define MAX_CALLS 65536
 #define MAX_TABLES 8192
 #define MAX_BUSY_PROCESSES 1024
 #define LOG_TAIL 1500
@@ -41,9 +40,14 @@ static const char *const program_names[PROGRAMS] = {
     "on_fentry3"};
 
 static const char *const map_names[MAPS] = {
-    "sites",   "ops",       "counters",       "grouped_sites", "calls",
-    "filter",  "processes", "busy_processes", "cgroups",       "netns_owners",
-    "objects", "pages",     "count_buffer",   "identity",      "ring"};
+    [MAP_SITES] = "sites",         [MAP_OPS] = "ops",
+    [MAP_COUNTERS] = "counters",   [MAP_GROUPED_SITES] = "grouped_sites",
+    [MAP_CALLS] = "calls",         [MAP_FILTER] = "filter",
+    [MAP_PROCESSES] = "processes", [MAP_BUSY_PROCESSES] = "busy_processes",
+    [MAP_CGROUPS] = "cgroups",     [MAP_NETNS_OWNERS] = "netns_owners",
+    [MAP_OBJECTS] = "objects",     [MAP_PAGES] = "pages",
+    [MAP_IDENTITY] = "identity",   [MAP_RING] = "ring",
+};
 
 static struct text load_log;
 
@@ -53,51 +57,6 @@ static PRINTF(2, 0) int keep_log(enum libbpf_print_level level, const char *form
     if (level == LIBBPF_WARN)
         text_vprintf(&load_log, format, arguments);
     return 0;
-}
-
-/* Where that member lies in a type, through unnamed members too; or -1. */
-static int64_t member_offset(const struct btf *btf, uint32_t type_id, const char *name)
-{
-    const struct btf_type *type = btf__type_by_id(btf, (uint32_t)btf__resolve_type(btf, type_id));
-    for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
-        const struct btf_member *member = &btf_members(type)[i];
-        const char *own = btf__name_by_offset(btf, member->name_off);
-        int64_t within = *own ? -(strcmp(own, name) != 0) : member_offset(btf, member->type, name);
-        if (within >= 0)
-            return btf_member_bit_offset(type, i) / 8 + within;
-    }
-    return -1;
-}
-
-/* Where a per-CPU variable of that name, or its member "preempt_count", lies among the others. */
-static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *offset)
-{
-    int id = name ? btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC) : -1;
-    const struct btf_type *section = id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
-    for (int i = 0; section && i < btf_vlen(section); i++) {
-        const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
-        if (strcmp(btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off),
-                   name) != 0)
-            continue;
-        *offset = variable->offset + MAX(member_offset(btf, variable->type, "preempt_count"), 0);
-        return true;
-    }
-    return false;
-}
-
-static void find_preempt_count(struct settings *settings)
-{
-    const char *const *names = arch_host()->preempt_counts;
-    const struct btf *btf = names[0] ? kernel_btf() : NULL;
-    int64_t count, queue;
-    if (btf && per_cpu_offset(btf, "runqueues", &queue) &&
-        (per_cpu_offset(btf, names[0], &count) || per_cpu_offset(btf, names[1], &count))) {
-        settings->has_preempt_delta = true;
-        settings->preempt_delta = count - queue;
-    } else if (names[0]) {
-        notice(NOTICE_WARNING, "this kernel's BTF does not show when a hit is in an interrupt; "
-                               "such hits are charged to the interrupted process");
-    }
 }
 
 static void resize(struct bpf_object *object, const char *name, uint64_t entries)
@@ -113,25 +72,20 @@ static void size_maps(struct bpf_object *object, const struct load_config *confi
     resize(object, "ops", config->ops);
     resize(object, "counters", config->probes);
     resize(object, "grouped_sites", config->sites);
-    resize(object, "calls", settings->saved_size ? MAX_CALLS : 0);
+    resize(object, "calls", settings->saved_size ? MAX_PENDING_CALLS : 0);
     resize(object, "processes", settings->follow_forks ? MAX_PROCESSES : MAX_PROCESSES / 16);
     resize(object, "busy_processes",
            settings->timing ? MAX_BUSY_PROCESSES + 128 * settings->cpus : 0);
     resize(object, "objects", settings->walk_in_bpf ? MAX_TABLES : 0);
     resize(object, "pages", settings->walk_in_bpf ? TABLE_MEMORY_LIMIT / STACK_PAGE : 0);
-    resize(object, "count_index", settings->counting ? 1 << COUNT_INDEX_BITS : 0);
+    resize(object, "count_buffers", settings->counting ? 2 : 0);
     resize(object, "ring", settings->ring_size);
     bpf_map__set_value_size(bpf_object__find_map_by_name(object, "calls"),
-                            MAX(settings->saved_size, 8));
-    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "count_buffer"),
-                            settings->count_buffer_size + COUNT_BUFFER_SLACK);
-}
-
-static struct bpf_map *section_map(const struct bpf_object *object, const char *section)
-{
-    struct bpf_map *map;
-    bpf_object__for_each_map(map, object) if (ends_with(bpf_map__name(map), section)) break;
-    return map;
+                            sizeof(struct pending_call) + MAX(settings->saved_size, 8));
+    if (settings->counting)
+        bpf_map__set_value_size(bpf_object__find_map_by_name(object, "count_buffers"),
+                                sizeof(struct count_buffer) + settings->count_buffer_size +
+                                    COUNT_BUFFER_SLACK);
 }
 
 static int configure(struct bpf_object *object, const struct load_config *config)
@@ -148,8 +102,8 @@ static int configure(struct bpf_object *object, const struct load_config *config
                                            config->fentry_functions[i - PROGRAM_FENTRY]))
             return -ENOENT;
     }
-    return bpf_map__set_initial_value(section_map(object, ".rodata"), &config->settings,
-                                      sizeof(config->settings));
+    return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
+                                      &config->settings, sizeof(config->settings));
 }
 
 static struct error *explain_refusal(int code)
@@ -182,20 +136,20 @@ static struct error *load(struct programs *programs)
     for (int i = 0; i < PROGRAMS; i++)
         programs->fds[i] =
             MAX(bpf_program__fd(bpf_object__find_program_by_name(object, program_names[i])), -1);
+    programs->maps = NEW(struct maps);
     for (int i = 0; i < MAPS; i++)
-        programs->maps[i] = bpf_object__find_map_fd_by_name(object, map_names[i]);
-    void *control = mmap(NULL, sizeof(struct control), PROT_READ | PROT_WRITE, MAP_SHARED,
-                         bpf_map__fd(section_map(object, ".bss")), 0);
-    if (control == MAP_FAILED)
-        return error_errno(errno, "cannot map the BPF programs' memory");
-    programs->control = control;
-    return NULL;
+        programs->maps->fds[i] = bpf_object__find_map_fd_by_name(object, map_names[i]);
+    for (uint32_t i = 0; i < programs->config.settings.filter_length; i++)
+        if (bpf_map_update_elem(programs->maps->fds[MAP_FILTER], &i, &programs->config.filter[i],
+                                BPF_ANY))
+            return error_errno(errno, "cannot load the filter of --net");
+    return shared_memory_map(object, &programs->memory);
 }
 
 static void unload(struct programs *programs)
 {
-    if (programs->control)
-        munmap((void *)programs->control, sizeof(struct control));
+    shared_memory_guard(&programs->memory);
+    free(programs->maps);
     bpf_object__close(programs->object);
 }
 
@@ -206,8 +160,9 @@ static bool run_identify(const struct programs *programs, const void *address,
     uint64_t argument = (uintptr_t)address;
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
     pthread_mutex_lock(&lock);
-    bool answered = !bpf_prog_test_run_opts(programs->fds[PROGRAM_IDENTIFY], &run) && !run.retval &&
-                    !bpf_map_lookup_elem(programs->maps[MAP_IDENTITY], &(uint32_t){0}, identity);
+    bool answered =
+        !bpf_prog_test_run_opts(programs->fds[PROGRAM_IDENTIFY], &run) && !run.retval &&
+        !bpf_map_lookup_elem(programs->maps->fds[MAP_IDENTITY], &(uint32_t){0}, identity);
     pthread_mutex_unlock(&lock);
     return answered;
 }
@@ -234,7 +189,7 @@ static struct error *find_own_pid(struct settings *settings)
     return error;
 }
 
-/* Gives up what is only a gain, if any is left. */
+/* Drops the next program that a run can do without. False if none is left. */
 static bool ask_for_less(struct load_config *config)
 {
     if (config->wanted[PROGRAM_FENTRY]) {
@@ -260,7 +215,7 @@ struct error *programs_load(const struct load_config *config, struct programs **
     TRY(find_own_pid(settings));
     if (config->wanted[PROGRAM_KPROBE] || config->wanted[PROGRAM_TRACEPOINT] ||
         config->wanted[PROGRAM_PERF_EVENT])
-        find_preempt_count(settings);
+        preempt_count_find(settings);
     struct error *error = load(programs);
     while (error && !programs->object && ask_for_less(&programs->config)) {
         error_free(error);
@@ -289,19 +244,25 @@ void programs_identify(const struct programs *programs, int fd, struct identity 
         munmap(view, 1);
     if (found)
         return;
-    struct stat status = {0};
-    fstat(fd, &status);
-    uint64_t modified = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
-    *identity = (struct identity){.key = {status.st_ino, modified ^ status.st_dev},
-                                  .inode_number = status.st_ino};
+    struct file_identity file = file_identity_of(fd);
+    *identity = (struct identity){.key = {file.inode, file.modified ^ file.device},
+                                  .inode_number = file.inode};
 }
 
-void programs_add_counters(const struct programs *programs, uint32_t probe,
-                           struct probe_counters *sum)
+struct error *programs_watch_ring(const struct programs *programs, int epoll)
+{
+    if (epoll_ctl(epoll, EPOLL_CTL_ADD, programs->maps->fds[MAP_RING],
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
+        return error_errno(errno, "cannot wait for the ring buffer");
+    return NULL;
+}
+
+static void add_counters(const struct programs *programs, uint32_t probe,
+                         struct probe_counters *sum)
 {
     uint32_t cpus = programs->config.settings.cpus;
     SCOPED(heap) struct probe_counters *each = xcalloc(cpus, sizeof(*each));
-    bpf_map_lookup_elem(programs->maps[MAP_COUNTERS], &probe, each);
+    bpf_map_lookup_elem(programs->maps->fds[MAP_COUNTERS], &probe, each);
     for (uint32_t cpu = 0; cpu < cpus; cpu++) {
         sum->fired += each[cpu].fired;
         sum->hits += each[cpu].hits;
@@ -311,6 +272,21 @@ void programs_add_counters(const struct programs *programs, uint32_t probe,
         sum->timed += each[cpu].timed;
         sum->timed_ns += each[cpu].timed_ns;
     }
+}
+
+struct probe_counters programs_counters(const struct programs *programs, uint32_t probe)
+{
+    struct probe_counters sum = {0};
+    add_counters(programs, probe, &sum);
+    return sum;
+}
+
+struct probe_counters programs_total_counters(const struct programs *programs)
+{
+    struct probe_counters sum = {0};
+    for (uint32_t probe = 0; probe < load_config_calibration_probe(&programs->config); probe++)
+        add_counters(programs, probe, &sum);
+    return sum;
 }
 
 uint64_t programs_recursion_misses(const struct programs *programs)

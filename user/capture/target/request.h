@@ -3,6 +3,13 @@
 
 #include "base/vec.h"
 
+/* Lower limits than the built-in ones, from the environment. 0 leaves one as it is. */
+struct limits {
+    uint64_t table_memory; /* bytes of unwind tables in the kernel */
+    uint64_t file_ids;     /* files that BPF can tell apart at one time */
+    uint64_t late_sites;   /* sites in files that turn up after the start */
+};
+
 struct request {
     const struct strings *probes;
     const char *default_object;
@@ -20,4 +27,5 @@ struct request {
     double budget; /* a share of CPU time; 0 for none */
     uint64_t max_rate;
     uint64_t buffer; /* 0 for the default */
+    struct limits limits;
 };

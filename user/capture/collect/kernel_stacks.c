@@ -1,14 +1,29 @@
-#include "capture/collect/kernel_stack.h"
+#include "capture/collect/kernel_stacks.h"
 
 #include "base/file.h"
 #include "base/glob.h"
 #include "base/notice.h"
+#include "base/thread.h"
+#include "capture/collect/stack_cache.h"
 
 #define TRACER_FUNCTIONS                                                                       \
     "bpf_get_stack* __bpf_get_stack bpf_trace_run* trace_call_bpf perf_trace_* __traceiter_* " \
     "do_perf_trace_*"
 /* How far into a function the place of its ftrace call or breakpoint may be reported. */
 #define ENTRY_SPAN 16
+
+#define SWEEPS_BETWEEN_EXPIRIES 10
+
+struct kernel_stacks {
+    struct kernel *kernel;
+    size_t max_stack;
+    struct cache lasting; /* stacks that lie wholly in the kernel proper */
+    /* The others last until the next sweep, since a module may go and another take its addresses.
+     */
+    struct cache passing;
+    struct text key;
+    unsigned sweeps;
+};
 
 static size_t kernel_frame_limit(void)
 {
@@ -50,8 +65,9 @@ static bool start_at_site(struct kernel *kernel, const struct site *site, const 
     return site->kind != SITE_TRACEPOINT;
 }
 
-struct stack *kernel_stack_new(struct kernel *kernel, const struct site *site,
-                               const uint64_t *addresses, size_t count, uint64_t link, size_t limit)
+static struct stack *make_stack(struct kernel *kernel, const struct site *site,
+                                const uint64_t *addresses, size_t count, uint64_t link,
+                                size_t limit)
 {
     if (kernel_hides_addresses(kernel)) {
         notice_once(NOTICE_WARNING,
@@ -77,4 +93,54 @@ struct stack *kernel_stack_new(struct kernel *kernel, const struct site *site,
     VEC_EACH(frame, &frames)
         object_release(frame->object);
     return stack;
+}
+
+struct kernel_stacks *kernel_stacks_new(struct kernel *kernel, size_t max_stack)
+{
+    struct kernel_stacks *stacks = NEW(struct kernel_stacks);
+    *stacks = (struct kernel_stacks){kernel, max_stack, .lasting = stack_cache_empty(),
+                                     .passing = stack_cache_empty()};
+    return stacks;
+}
+
+void kernel_stacks_free(struct kernel_stacks *stacks)
+{
+    cache_guard(&stacks->lasting);
+    cache_guard(&stacks->passing);
+    text_guard(&stacks->key);
+    free(stacks);
+}
+
+static bool is_lasting(const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (!stack->frames[i].object || stack->frames[i].object->kind != OBJECT_KERNEL)
+            return false;
+    return true;
+}
+
+struct stack *kernel_stacks_get(struct kernel_stacks *stacks, const struct site *site,
+                                const uint64_t *addresses, size_t count, uint64_t link)
+{
+    ASSERT_THREAD(THREAD_UNWINDER);
+    if (site->offset)
+        link = 0;
+    const uint64_t head[] = {site->kind, site->runtime_address, link};
+    struct text *key = &stacks->key;
+    key->length = 0;
+    text_append(key, head, sizeof(head));
+    text_append(key, addresses, count * sizeof(*addresses));
+    struct stack *stack =
+        stack_cache_get(&stacks->lasting, key) ?: stack_cache_get(&stacks->passing, key);
+    if (stack)
+        return stack;
+    stack = make_stack(stacks->kernel, site, addresses, count, link, stacks->max_stack);
+    return stack_cache_put(is_lasting(stack) ? &stacks->lasting : &stacks->passing, key, stack);
+}
+
+void kernel_stacks_expire(struct kernel_stacks *stacks)
+{
+    cache_guard(&stacks->passing);
+    if (++stacks->sweeps % SWEEPS_BETWEEN_EXPIRIES == 0)
+        cache_expire(&stacks->lasting);
 }

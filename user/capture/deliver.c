@@ -1,9 +1,10 @@
-#include "capture/collect/deliver.h"
+#include "capture/deliver.h"
 
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "base/thread.h"
 #include "event/decode.h"
 #include "symbol/demangle.h"
 #include "symbol/symbolizer.h"
@@ -21,7 +22,7 @@ struct delivery {
     struct text values;
     uint64_t unix_offset;
     uint64_t backlog_time;
-    uint64_t *dropped;
+    struct statistics *statistics;
 };
 
 static bool name_in(struct object *object, uint64_t address, struct text *name)
@@ -72,13 +73,19 @@ static struct error *deliver(struct delivery *delivery, const struct item *item)
     if (item->container)
         event.container = (struct container_label){item->container->id, item->container->name,
                                                    item->container->pod};
-    return delivery->sink->add(delivery->sink, &event);
+    TRY(delivery->sink->add(delivery->sink, &event));
+    delivery->statistics->delivered += item->count;
+    if (item->unwound == UNWOUND_IN_BPF)
+        delivery->statistics->unwound_in_bpf += item->count;
+    else if (item->unwound == UNWOUND_FROM_COPY)
+        delivery->statistics->unwound_from_copy += item->count;
+    return NULL;
 }
 
 static struct error *deliver_backlog(struct delivery *delivery, const struct item *item)
 {
     if (delivery->backlog_time > TIME_FOR_BACKLOG && item->time) {
-        *delivery->dropped += item->count;
+        delivery->statistics->lost_at_exit += item->count;
         return NULL;
     }
     uint64_t start = clock_now();
@@ -88,16 +95,18 @@ static struct error *deliver_backlog(struct delivery *delivery, const struct ite
     return error;
 }
 
-struct error *deliver_all(struct queue *queue, const struct drain *drain, struct kernel *kernel,
-                          struct sink *sink, uint64_t *dropped)
+struct error *deliver_all(const struct collect_setup *setup, struct sink *sink)
 {
-    struct delivery delivery = {
-        .kernel = kernel, .sink = sink, .unix_offset = clock_unix_offset(), .dropped = dropped};
+    ASSERT_THREAD(THREAD_MAIN);
+    struct delivery delivery = {.kernel = setup->kernel,
+                                .sink = sink,
+                                .unix_offset = clock_unix_offset(),
+                                .statistics = setup->statistics};
     SCOPED(text) struct text batch = {0};
     struct error *error = NULL;
     uint64_t next_summary = 0, last_batch = 0;
     while (!error &&
-           queue_take(queue, &batch,
+           queue_take(setup->queue, &batch,
                       clock_now() - last_batch < IDLE_PERIOD ? FLUSH_PERIOD : IDLE_PERIOD)) {
         if (batch.length)
             last_batch = clock_now();
@@ -110,7 +119,8 @@ struct error *deliver_all(struct queue *queue, const struct drain *drain, struct
         struct summary so_far;
         bool summarize = clock_now() >= next_summary;
         if (summarize) {
-            drain_summarize(drain, &so_far);
+            struct probe_counters bpf = programs_total_counters(setup->programs);
+            so_far = statistics_summarize(setup->statistics, &bpf);
             next_summary = clock_now() + FLUSH_PERIOD;
         }
         if (!error)

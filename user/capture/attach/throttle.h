@@ -1,0 +1,23 @@
+/* The thread that keeps the budget. It reads what probes have cost, and has them paused and resumed
+ * as budget.h decides. It waits for nothing but its own timer, so the budget holds whatever the
+ * other threads are stuck in.
+ */
+#pragma once
+
+#include "capture/attach/manager.h"
+#include "event/event.h"
+
+struct throttle;
+
+/* Nothing is reviewed until throttle_begin. The result is to be freed even after a failure. */
+MUST_CHECK struct error *throttle_start(double share, const struct plan *plan,
+                                        const struct programs *programs,
+                                        struct attach_manager *manager, struct throttle **throttle);
+void throttle_begin(struct throttle *throttle);
+/* Has the accounts reviewed soon, because firings have picked up. Any thread may call this. */
+void throttle_note_alarm(struct throttle *throttle);
+/* Stops the thread. If any probe was ever paused, fills in the armed shares up to `end`. They last
+ * as long as the throttle. */
+void throttle_finish(struct throttle *throttle, uint64_t end, struct summary *summary);
+/* Accepts NULL. */
+void throttle_free(struct throttle *throttle);

@@ -1,0 +1,23 @@
+#include "capture/collect/item.h"
+
+void item_release(const struct item *item)
+{
+    site_release(item->site);
+    container_release(item->container);
+    stack_release(item->kernel);
+    stack_release(item->user);
+    stack_release(item->named);
+}
+
+void batch_add(struct text *batch, const struct item *item, const void *values)
+{
+    text_append(batch, item, sizeof(*item));
+    if (item->values_size)
+        text_append(batch, values, item->values_size);
+}
+
+const struct item *batch_next(const struct text *batch, const struct item *item)
+{
+    size_t next = item ? (size_t)((const char *)(item + 1) - batch->data) + item->values_size : 0;
+    return next < batch->length ? (const struct item *)(const void *)(batch->data + next) : NULL;
+}

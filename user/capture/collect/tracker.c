@@ -1,0 +1,314 @@
+#include "capture/collect/tracker.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/notice.h"
+#include "capture/load/selection.h"
+#include "capture/load/table_maps.h"
+#include "object/loader.h"
+#include "process/events.h"
+
+/* A sweeper that is this far behind is stuck, and gets no more work. */
+#define MAX_SWEEPER_BACKLOG 4096
+
+struct new_mapping {
+    uint32_t pid;
+    struct object *object; /* held */
+};
+
+/* What other threads have left for the drain. */
+struct inbox {
+    struct numbers refreshes;
+    VEC(struct maps_listing) listings;
+};
+
+struct tracker {
+    const struct collect_setup *setup;
+    struct tracker_workers workers;
+    struct files *files;
+    struct address_spaces *spaces;
+    struct process_events *events;
+    VEC(struct new_mapping) to_offer;
+    VEC(int) pidfds;
+    size_t ended;
+
+    pthread_mutex_t lock; /* of the inbox, and held across no system call */
+    struct inbox inbox;
+};
+
+static void identify_file(void *context, int fd, struct identity *identity)
+{
+    programs_identify(((struct tracker *)context)->setup->programs, fd, identity);
+}
+
+static void report_unmapped(void *context, const struct file *file)
+{
+    const struct collect_hooks *hooks = &((struct tracker *)context)->setup->hooks;
+    hooks->on_unmapped(hooks->context, file->object);
+}
+
+static void withdraw_file(void *context, const struct file *file)
+{
+    unwind_tables_withdraw(((struct tracker *)context)->workers.tables, file);
+}
+
+static void close_file(void *context, const struct file *file)
+{
+    unwind_tables_close(((struct tracker *)context)->workers.tables, file);
+}
+
+static void note_mapping(void *context, uint32_t pid, struct file *file)
+{
+    struct tracker *tracker = context;
+    const struct plan *plan = tracker->setup->plan;
+    /* By cgroup, any process may be the first that is selected. Otherwise one offer will do until
+     * the file has been reported as unmapped. */
+    bool offered = file->probed && file->mappings > 1 && !tracker->setup->targets->by_cgroup;
+    if (offered || !plan->has_user_probes || pid == (uint32_t)getpid() ||
+        !plan_wants(plan, file->object->path))
+        return;
+    file->probed = true;
+    VEC_PUSH(&tracker->to_offer, (struct new_mapping){pid, object_hold(file->object)});
+}
+
+void tracker_offer_files(struct tracker *tracker)
+{
+    const struct collect_setup *setup = tracker->setup;
+    VEC_EACH(mapping, &tracker->to_offer) {
+        if (setup->targets->by_cgroup)
+            cgroups_offer_file(tracker->workers.cgroups, mapping->pid, mapping->object);
+        else
+            setup->hooks.on_mapped(setup->hooks.context, mapping->object);
+        object_release(mapping->object);
+    }
+    tracker->to_offer.count = 0;
+}
+
+static void request_first_tables(struct tracker *tracker)
+{
+    const struct targets *targets = tracker->setup->targets;
+    if (!tracker->setup->programs->config.settings.walk_in_bpf)
+        return;
+    SCOPED(objects) struct objects needed = {0};
+    VEC_EACH(site, &tracker->setup->plan->sites)
+        if ((*site)->object && (*site)->object->fd >= 0 &&
+            (!needed.count || *VEC_LAST(&needed) != (*site)->object))
+            VEC_PUSH(&needed, object_hold((*site)->object));
+    if (targets->program)
+        loader_closure(OWN_ROOT, targets->program, &needed);
+    VEC_EACH(lookup, &targets->lookups)
+        VEC_EACH(object, &lookup->mapped)
+            if (targets->pids.count || targets->lookups.count == 1)
+                VEC_PUSH(&needed, object_hold(*object));
+    struct unwind_tables *tables = tracker->workers.tables;
+    VEC_EACH(object, &needed)
+        unwind_tables_request(tables, files_adopt(tracker->files, *object), clock_now());
+    struct file *vdso = files_vdso(tracker->files);
+    if (vdso)
+        unwind_tables_request(tables, vdso, clock_now());
+}
+
+static struct error *watch_for_ends(struct tracker *tracker, int epoll)
+{
+    VEC_EACH(pid, tracker->setup->pids) {
+        int fd = (int)syscall(SYS_pidfd_open, (pid_t)*pid, 0);
+        if (fd < 0 && errno == ESRCH)
+            continue;
+        VEC_PUSH(&tracker->pidfds, fd);
+        struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = PROCESS_ENDED}};
+        if (fd < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event))
+            return error_errno(errno, "cannot wait for process %" PRIu64 " to end", *pid);
+    }
+    return NULL;
+}
+
+static bool shows_tuples(const struct plan *plan)
+{
+    VEC_EACH(site, &plan->sites)
+        if ((*site)->entry.flags & SITE_HAS_TUPLE)
+            return true;
+    return false;
+}
+
+static void read_unknown(struct tracker *tracker, const struct numbers *pids, uint64_t since)
+{
+    VEC_EACH(pid, pids)
+        if (*pid != (uint64_t)getpid() && !address_spaces_know(tracker->spaces, (uint32_t)*pid))
+            address_spaces_read(tracker->spaces, (uint32_t)*pid, since);
+}
+
+static void read_running_processes(struct tracker *tracker)
+{
+    const struct collect_setup *setup = tracker->setup;
+    VEC_EACH(pid, &setup->targets->members)
+        cgroups_learn_process(tracker->workers.cgroups, (uint32_t)*pid);
+    SCOPED(vec) struct numbers everyone = {0};
+    if (!setup->pids->count && !setup->targets->by_cgroup)
+        proc_all_processes(&everyone);
+    /* A packet without a socket belongs to the container that has its namespace. */
+    if (shows_tuples(setup->plan))
+        VEC_EACH(pid, &everyone)
+            cgroups_learn_process(tracker->workers.cgroups, (uint32_t)*pid);
+    read_unknown(tracker, &everyone, 0);
+    read_unknown(tracker, &setup->targets->pids, 0);
+    read_unknown(tracker, &setup->targets->members, 0);
+    tracker_offer_files(tracker);
+}
+
+struct error *tracker_start(const struct collect_setup *setup, struct tracker_workers workers,
+                            int epoll, struct tracker **result)
+{
+    struct tracker *tracker = *result = NEW(struct tracker);
+    *tracker = (struct tracker){setup, workers, .lock = PTHREAD_MUTEX_INITIALIZER};
+    uint64_t ids = setup->request->limits.file_ids;
+    tracker->files = files_new(
+        (struct files_hooks){identify_file, report_unmapped, withdraw_file, close_file, tracker},
+        ids && ids < MAX_OBJECT_ID ? (uint32_t)ids : MAX_OBJECT_ID);
+    tracker->spaces = address_spaces_new(tracker->files, note_mapping, tracker);
+    request_first_tables(tracker);
+    VEC_EACH(object, &setup->targets->files)
+        files_adopt(tracker->files, *object);
+    TRY(watch_for_ends(tracker, epoll));
+    TRY(process_events_start(setup->pids, !setup->targets->pids.count, epoll, &tracker->events));
+    read_running_processes(tracker);
+    return NULL;
+}
+
+static void inbox_guard(struct inbox *inbox)
+{
+    VEC_EACH(listing, &inbox->listings)
+        VEC_FREE(&listing->ranges);
+    VEC_FREE(&inbox->listings);
+    VEC_FREE(&inbox->refreshes);
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    VEC_EACH(mapping, &tracker->to_offer)
+        object_release(mapping->object);
+    VEC_FREE(&tracker->to_offer);
+    inbox_guard(&tracker->inbox);
+    process_events_free(tracker->events);
+    address_spaces_free(tracker->spaces);
+    files_free(tracker->files);
+    VEC_EACH(fd, &tracker->pidfds)
+        fd_guard(fd);
+    VEC_FREE(&tracker->pidfds);
+    free(tracker);
+}
+
+const struct files *tracker_files(const struct tracker *tracker)
+{
+    return tracker->files;
+}
+
+struct address_spaces *tracker_spaces(const struct tracker *tracker)
+{
+    return tracker->spaces;
+}
+
+void tracker_request_refresh(struct tracker *tracker, uint32_t pid)
+{
+    pthread_mutex_lock(&tracker->lock);
+    struct numbers *pids = &tracker->inbox.refreshes;
+    if (!pids->count || *VEC_LAST(pids) != pid)
+        VEC_PUSH(pids, pid);
+    pthread_mutex_unlock(&tracker->lock);
+}
+
+static struct inbox take_inbox(struct tracker *tracker)
+{
+    pthread_mutex_lock(&tracker->lock);
+    struct inbox inbox = tracker->inbox;
+    tracker->inbox = (struct inbox){0};
+    pthread_mutex_unlock(&tracker->lock);
+    return inbox;
+}
+
+/* Processes that began while events were being lost may map files that need probes. */
+static void find_unseen_processes(struct tracker *tracker)
+{
+    SCOPED(vec) struct numbers pids = {0};
+    if (tracker->setup->pids->count)
+        selection_list(tracker->setup->programs, &pids);
+    else
+        proc_all_processes(&pids);
+    read_unknown(tracker, &pids, clock_now());
+}
+
+void tracker_poll(struct tracker *tracker)
+{
+    ASSERT_THREAD(THREAD_DRAIN);
+    const struct collect_setup *setup = tracker->setup;
+    /* Taken first, so that every event from before a listing is applied ahead of it. */
+    SCOPED(inbox) struct inbox inbox = take_inbox(tracker);
+    SCOPED(vec) struct numbers born = {0};
+    if (!process_events_poll(tracker->events, tracker->spaces, &born))
+        find_unseen_processes(tracker);
+    if (born.count && setup->pids->count && setup->plan->has_user_probes)
+        setup->hooks.on_births(setup->hooks.context, &born);
+    VEC_EACH(listing, &inbox.listings)
+        address_spaces_reconcile(tracker->spaces, listing);
+    VEC_EACH(pid, &inbox.refreshes)
+        address_spaces_refresh(tracker->spaces, (uint32_t)*pid);
+}
+
+struct listing_job {
+    struct tracker *tracker;
+    uint32_t pid;
+};
+
+/* Reading a process's maps waits for its mmap lock, and takes long if it has many. */
+static void list_mappings(void *context, void *data)
+{
+    (void)context;
+    ASSERT_THREAD(THREAD_SWEEPER);
+    const struct listing_job *job = data;
+    struct maps_listing listing = proc_list_mappings(job->pid);
+    pthread_mutex_lock(&job->tracker->lock);
+    VEC_PUSH(&job->tracker->inbox.listings, listing);
+    pthread_mutex_unlock(&job->tracker->lock);
+}
+
+void tracker_sweep(struct tracker *tracker, uint64_t horizon)
+{
+    struct sweep_findings findings = {0};
+    address_spaces_sweep(tracker->spaces, horizon, &findings);
+    VEC_EACH(pid, &findings.escaped)
+        if (tracker->setup->pids->count)
+            notice_once(NOTICE_WARNING,
+                        "process %" PRIu64 " ran a set-user-ID program, and the kernel dropped "
+                        "what stacktap had attached to it\n"
+                        "its hits may be missing; select it with --comm or --cgroup instead",
+                        *pid);
+    VEC_EACH(pid, &findings.to_reconcile) {
+        struct listing_job job = {tracker, (uint32_t)*pid};
+        if (worker_backlog(tracker->workers.sweeper) < MAX_SWEEPER_BACKLOG)
+            worker_submit(tracker->workers.sweeper, list_mappings, NULL, &job, sizeof(job));
+    }
+    VEC_FREE(&findings.escaped);
+    VEC_FREE(&findings.to_reconcile);
+
+    SCOPED(vec) struct numbers freed_ids = {0};
+    files_sweep(tracker->files, clock_now(), &freed_ids);
+    numbers_sort_unique(&freed_ids);
+    table_maps_purge_rules(&tracker->setup->programs->memory, &freed_ids);
+}
+
+void tracker_note_end(struct tracker *tracker)
+{
+    tracker->ended++;
+}
+
+bool tracker_all_ended(const struct tracker *tracker)
+{
+    return tracker->setup->pids->count && tracker->ended >= tracker->pidfds.count;
+}

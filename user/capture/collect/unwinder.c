@@ -1,0 +1,222 @@
+#include "capture/collect/unwinder.h"
+
+#include "capture/collect/held_counts.h"
+#include "capture/collect/kernel_stacks.h"
+
+/* The hits that wait may take this much memory, and the size of the ring on top. */
+#define QUEUE_SIZE ((size_t)32 << 20)
+
+/* Raw hits one after another, each followed by its words. */
+struct raw_batch {
+    struct text hits;
+    size_t size; /* with their copies */
+};
+
+struct unwinder {
+    const struct collect_setup *setup;
+    struct cgroups *cgroups;
+    struct worker *worker;
+    size_t limit;
+    struct raw_batch filling; /* the drain's */
+    atomic_size_t waiting;    /* the size of the batches that were sent off */
+
+    /* The worker's own: */
+    struct copied_stacks *copied;
+    struct kernel_stacks *kernel;
+    struct held_counts held;
+    struct text finished;
+};
+
+struct error *unwinder_start(const struct collect_setup *setup, struct cgroups *cgroups,
+                             struct unwind_tables *tables, struct tracker *tracker,
+                             struct unwinder **result)
+{
+    struct unwinder *unwinder = *result = NEW(struct unwinder);
+    unwinder->setup = setup;
+    unwinder->cgroups = cgroups;
+    unwinder->limit = QUEUE_SIZE + setup->programs->memory.ring.size;
+    unwinder->copied = copied_stacks_new(setup->request, tables, tracker);
+    unwinder->kernel = kernel_stacks_new(setup->kernel, setup->request->max_stack);
+    return worker_start(THREAD_UNWINDER, unwinder, &unwinder->worker);
+}
+
+static size_t words_size(const struct raw_hit *hit)
+{
+    return hit->item.values_size + hit->kernel_words * sizeof(uint64_t);
+}
+
+/* The first hit for NULL; NULL after the last. */
+static struct raw_hit *next_hit(const struct raw_batch *batch, const struct raw_hit *hit)
+{
+    size_t next = hit ? (size_t)((const char *)(hit + 1) - batch->hits.data) + words_size(hit) : 0;
+    return next < batch->hits.length ? (struct raw_hit *)(void *)(batch->hits.data + next) : NULL;
+}
+
+static void discard_batch(void *context, void *data)
+{
+    (void)context;
+    struct raw_batch *batch = data;
+    for (struct raw_hit *hit = NULL; (hit = next_hit(batch, hit));) {
+        item_release(&hit->item);
+        stack_copy_free(hit->copy);
+    }
+    text_guard(&batch->hits);
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    worker_free(unwinder->worker);
+    discard_batch(NULL, &unwinder->filling);
+    held_counts_guard(&unwinder->held);
+    copied_stacks_free(unwinder->copied);
+    kernel_stacks_free(unwinder->kernel);
+    text_guard(&unwinder->finished);
+    free(unwinder);
+}
+
+/* ---- On the worker ---- */
+
+/* Does for a hit what BPF would have done had it known the cgroup. Returns whether it counts. */
+static bool decide(const struct collect_setup *setup, enum cgroup_verdict verdict)
+{
+    uint64_t limit = setup->request->max_hits;
+    if (verdict == CGROUP_UNDECIDED)
+        setup->statistics->missed++;
+    if (verdict != CGROUP_SELECTED ||
+        (limit && CONTROL_ADD(&setup->programs->memory, hits_taken, 1) >= limit))
+        return false;
+    setup->statistics->hits++;
+    return true;
+}
+
+static bool output_is_behind(const struct unwinder *unwinder)
+{
+    return queue_size(unwinder->setup->queue) >= unwinder->limit;
+}
+
+static void finish_hit(struct unwinder *unwinder, struct raw_hit *hit, bool hold)
+{
+    struct item *item = &hit->item;
+    const uint64_t *values = (const uint64_t *)(hit + 1);
+    enum cgroup_verdict verdict = cgroups_look_up(unwinder->cgroups, hit->cgroup, &item->container);
+    if (hit->undecided && !decide(unwinder->setup, verdict)) {
+        item_release(item);
+        return;
+    }
+    if (hit->kernel_words)
+        item->kernel = kernel_stacks_get(unwinder->kernel, item->site,
+                                         values + item->values_size / sizeof(*values),
+                                         hit->kernel_words, hit->link);
+    if (hit->copy)
+        item->user = copied_stacks_unwind(unwinder->copied, hit->copy, item);
+    if (!hold)
+        batch_add(&unwinder->finished, item, values);
+    else if (!held_counts_add(&unwinder->held, item, values, 2 * unwinder->limit))
+        unwinder->setup->statistics->lost_in_queue += item->count;
+}
+
+static void finish_batch(void *context, void *data)
+{
+    ASSERT_THREAD(THREAD_UNWINDER);
+    struct unwinder *unwinder = context;
+    struct raw_batch *batch = data;
+    cgroups_wait(unwinder->cgroups);
+    bool hold = unwinder->setup->request->counting && output_is_behind(unwinder);
+    for (struct raw_hit *hit = NULL; (hit = next_hit(batch, hit));) {
+        finish_hit(unwinder, hit, hold);
+        stack_copy_free(hit->copy);
+    }
+    queue_put(unwinder->setup->queue, &unwinder->finished);
+    unwinder->waiting -= batch->size;
+    text_guard(&batch->hits);
+}
+
+static void put_held_counts(struct unwinder *unwinder)
+{
+    held_counts_flush(&unwinder->held, &unwinder->finished);
+    queue_put(unwinder->setup->queue, &unwinder->finished);
+}
+
+/* While the output is behind, intervals merge. */
+static void finish_interval(void *context, void *data)
+{
+    (void)data;
+    struct unwinder *unwinder = context;
+    if (output_is_behind(unwinder))
+        return;
+    put_held_counts(unwinder);
+    batch_add(&unwinder->finished, &(struct item){0}, NULL);
+    queue_put(unwinder->setup->queue, &unwinder->finished);
+}
+
+static void sweep(void *context, void *data)
+{
+    struct unwinder *unwinder = context;
+    if (!output_is_behind(unwinder))
+        put_held_counts(unwinder);
+    copied_stacks_expire(unwinder->copied);
+    kernel_stacks_expire(unwinder->kernel);
+    cgroups_expire(unwinder->cgroups, *(const uint64_t *)data);
+}
+
+static void finish_run(void *context, void *data)
+{
+    (void)data;
+    struct unwinder *unwinder = context;
+    put_held_counts(unwinder);
+    queue_close(unwinder->setup->queue);
+}
+
+/* ---- On the drain ---- */
+
+bool unwinder_has_room(const struct unwinder *unwinder, bool counted)
+{
+    size_t used = unwinder->filling.size + unwinder->waiting;
+    /* The items of `count` can be added up when the output is behind, so that is no reason to drop.
+     */
+    if (!unwinder->setup->request->counting)
+        used += queue_size(unwinder->setup->queue);
+    return used < unwinder->limit * (counted ? 2 : 1);
+}
+
+void unwinder_add(struct unwinder *unwinder, const struct raw_hit *hit, const uint64_t *words)
+{
+    struct raw_batch *batch = &unwinder->filling;
+    text_append(&batch->hits, hit, sizeof(*hit));
+    text_append(&batch->hits, words, words_size(hit));
+    batch->size += sizeof(*hit) + words_size(hit) + (hit->copy ? stack_copy_size(hit->copy) : 0);
+}
+
+void unwinder_flush(struct unwinder *unwinder)
+{
+    ASSERT_THREAD(THREAD_DRAIN);
+    struct raw_batch *filling = &unwinder->filling;
+    size_t length = filling->hits.length;
+    if (!length)
+        return;
+    /* A copy of the exact size, so that the drain keeps a buffer that need not grow again. */
+    struct raw_batch batch = {{xmemdup(filling->hits.data, length), length, length}, filling->size};
+    filling->hits.length = filling->size = 0;
+    unwinder->waiting += batch.size;
+    worker_submit(unwinder->worker, finish_batch, discard_batch, &batch, sizeof(batch));
+}
+
+void unwinder_end_interval(struct unwinder *unwinder)
+{
+    unwinder_flush(unwinder);
+    worker_submit(unwinder->worker, finish_interval, NULL, NULL, 0);
+}
+
+void unwinder_sweep(struct unwinder *unwinder, uint64_t horizon)
+{
+    unwinder_flush(unwinder);
+    worker_submit(unwinder->worker, sweep, NULL, &horizon, sizeof(horizon));
+}
+
+void unwinder_end_run(struct unwinder *unwinder)
+{
+    unwinder_flush(unwinder);
+    worker_submit(unwinder->worker, finish_run, NULL, NULL, 0);
+}

@@ -1,0 +1,14 @@
+/* The calls whose entry BPF has seen and whose return it waits for. Some never return: longjmp or
+ * an exception leaves them, or their thread ends. Each function here walks the whole map, so any
+ * thread that may wait can call it.
+ */
+#pragma once
+
+#include "capture/load/programs.h"
+
+/* Drops the calls of processes that have ended. If more than PENDING_CALLS_HIGH remain, also evicts
+ * the oldest. Returns how many it evicted: any of them may yet return, unseen. */
+uint64_t pending_calls_sweep(const struct programs *programs);
+/* Drops the calls of a probe that was disarmed, so that a return after it is armed again is not
+ * paired with the entry of an earlier call. */
+void pending_calls_forget(const struct programs *programs, uint32_t probe);

@@ -1,0 +1,52 @@
+#include "capture/load/preempt_count.h"
+
+#include <sys/param.h>
+
+#include "arch/arch.h"
+#include "base/notice.h"
+#include "kernel/btf.h"
+
+/* Where that member lies in a type, through unnamed members too; or -1. */
+static int64_t member_offset(const struct btf *btf, uint32_t type_id, const char *name)
+{
+    const struct btf_type *type = btf__type_by_id(btf, (uint32_t)btf__resolve_type(btf, type_id));
+    for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+        const struct btf_member *member = &btf_members(type)[i];
+        const char *own = btf__name_by_offset(btf, member->name_off);
+        int64_t within = *own ? -(strcmp(own, name) != 0) : member_offset(btf, member->type, name);
+        if (within >= 0)
+            return btf_member_bit_offset(type, i) / 8 + within;
+    }
+    return -1;
+}
+
+/* Where a per-CPU variable of that name, or its member "preempt_count", lies among the others. */
+static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *offset)
+{
+    int id = name ? btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC) : -1;
+    const struct btf_type *section = id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
+    for (int i = 0; section && i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
+        if (strcmp(btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off),
+                   name) != 0)
+            continue;
+        *offset = variable->offset + MAX(member_offset(btf, variable->type, "preempt_count"), 0);
+        return true;
+    }
+    return false;
+}
+
+void preempt_count_find(struct settings *settings)
+{
+    const char *const *names = arch_host()->preempt_counts;
+    const struct btf *btf = names[0] ? kernel_btf() : NULL;
+    int64_t count, queue;
+    if (btf && per_cpu_offset(btf, "runqueues", &queue) &&
+        (per_cpu_offset(btf, names[0], &count) || per_cpu_offset(btf, names[1], &count))) {
+        settings->has_preempt_delta = true;
+        settings->preempt_delta = count - queue;
+    } else if (names[0]) {
+        notice(NOTICE_WARNING, "this kernel's BTF does not show when a hit is in an interrupt; "
+                               "such hits are charged to the interrupted process");
+    }
+}

@@ -1,0 +1,35 @@
+/* The executable mappings of one process at one moment. A snapshot never changes, so the drain can
+ * hand it to the thread that unwinds a copied stack.
+ */
+#pragma once
+
+#include "object/object.h"
+
+enum mapping_kind {
+    MAPPING_FILE,
+    MAPPING_GENERATED, /* anonymous memory, with a JIT's code */
+    MAPPING_UNREADABLE /* a file that could not be opened */
+};
+
+struct mapping {
+    uint64_t start, end, offset;
+    enum mapping_kind kind;
+    struct file *file;     /* for MAPPING_FILE */
+    struct object *object; /* held */
+};
+
+struct snapshot {
+    atomic_uint references;
+    VEC(struct mapping) mappings; /* where they overlap, a later one hides an earlier one */
+};
+
+RETURNS_NONNULL struct snapshot *snapshot_new(void);
+/* Holds the mapping's object. Only before the snapshot is shared. */
+void snapshot_add(struct snapshot *snapshot, const struct mapping *mapping);
+/* Both accept NULL. */
+struct snapshot *snapshot_hold(struct snapshot *snapshot);
+void snapshot_release(struct snapshot *snapshot);
+DEFINE_GUARD(snapshot, struct snapshot *, snapshot_release)
+
+/* NULL if no code is mapped there, or the snapshot is NULL. */
+const struct mapping *snapshot_find(const struct snapshot *snapshot, uint64_t address);
