@@ -4,6 +4,7 @@
 
 #include "base/cache.h"
 #include "base/glob.h"
+#include "base/thread.h"
 #include "object/debug_search.h"
 #include "unwind/cfi.h"
 #include "unwind/go_rows.h"
@@ -26,6 +27,7 @@ struct unwind_info {
 
 struct unwind_info *unwind_info_open(const struct object *object)
 {
+    ASSERT_MAY_WAIT();
     struct elf_file *file = object_open_elf(object);
     if (!file)
         return NULL;
