@@ -6,9 +6,13 @@
 #include "base/file_identity.h"
 #include "base/map.h"
 #include "base/notice.h"
+#include "object/debuginfod.h"
+
+#define RETRY_PERIOD (500 * MILLISECOND)
 
 enum late_state {
     LATE_RESOLVING,
+    LATE_WAITING, /* for room in the site table */
     LATE_PROBED,
     LATE_WITHOUT_SITES
 };
@@ -17,6 +21,7 @@ struct late_file {
     struct object *object; /* held */
     struct file_identity when_noted;
     enum late_state state;
+    struct sites sites;      /* the resolver's while it resolves; empty unless the file waits */
     uint64_t unmapped_since; /* 0 while a process may map it */
 };
 
@@ -26,30 +31,39 @@ struct late_files {
     struct map by_serial;
 };
 
-/* Goes to the resolver, and comes back to the manager with the sites. */
-struct resolution {
+/* The data of the jobs that go to the resolver and come back. */
+struct file_job {
     struct late_files *files;
-    struct late_file *file; /* the resolver reads only its object */
-    struct sites sites;
+    struct late_file *file;
 };
 
 struct error *late_files_start(struct late_files_setup setup, struct late_files **result)
 {
     struct late_files *files = *result = NEW(struct late_files);
     files->setup = setup;
-    return worker_start(THREAD_RESOLVER, NULL, &files->resolver);
+    return worker_start(THREAD_RESOLVER, files, &files->resolver);
+}
+
+static void release_sites(struct late_file *file)
+{
+    VEC_EACH(site, &file->sites)
+        site_release(*site);
+    VEC_FREE(&file->sites);
 }
 
 static void free_file(void *data)
 {
-    object_release(((struct late_file *)data)->object);
-    free(data);
+    struct late_file *file = data;
+    release_sites(file);
+    object_release(file->object);
+    free(file);
 }
 
 void late_files_free(struct late_files *files)
 {
     if (!files)
         return;
+    debuginfod_cancel();
     worker_free(files->resolver);
     map_clear(&files->by_serial, free_file);
     free(files);
@@ -77,59 +91,82 @@ static struct late_file *longest_unmapped(const struct late_files *files)
 }
 
 /* Retired sites become free only a few seconds later, so room is made well ahead of need. */
-static void make_room(struct late_files *files)
+static void make_room(struct late_files *files, size_t wanted)
 {
     for (struct late_file *file;
-         site_table_is_crowded(files->setup.table) && (file = longest_unmapped(files));)
+         site_table_is_crowded(files->setup.table, wanted) && (file = longest_unmapped(files));)
         forget(files, file);
 }
 
-static void release_sites(void *context, void *data)
+static void attach_sites(struct late_files *files, struct late_file *file)
+{
+    SCOPED(error)
+    struct error *error = attachments_add_late(files->setup.attachments, &file->sites);
+    release_sites(file);
+    file->state = error ? LATE_WITHOUT_SITES : LATE_PROBED;
+    if (error)
+        attachments_remove(files->setup.attachments, file->object);
+    else
+        error = files->setup.arm(files->setup.context);
+    if (error)
+        notice(NOTICE_WARNING, "%s is not probed: %s", file->object->path, error->message);
+    else
+        notice(NOTICE_DETAIL, "now probing %s", file->object->path);
+}
+
+static job_function request_retry;
+
+/* Attaches the files that wait, as far as there is room. */
+static void attach_waiting(struct late_files *files)
+{
+    size_t wanted = 0;
+    MAP_EACH(entry, &files->by_serial) {
+        struct late_file *file = entry->value;
+        if (file->state != LATE_WAITING)
+            continue;
+        if (site_table_has_room(files->setup.table, file->sites.count)) {
+            attach_sites(files, file);
+            continue;
+        }
+        wanted += file->sites.count;
+        notice_once(NOTICE_WARNING,
+                    "%s is not probed until there is room for its sites\n"
+                    "to make more, raise --max-probes",
+                    file->object->path);
+    }
+    make_room(files, wanted);
+    if (wanted)
+        worker_set_timer(files->resolver, clock_now() + RETRY_PERIOD, request_retry);
+}
+
+static void retry_job(void *context, void *data)
 {
     (void)context;
-    struct resolution *resolution = data;
-    VEC_EACH(site, &resolution->sites)
-        site_release(*site);
-    VEC_FREE(&resolution->sites);
+    attach_waiting(((const struct file_job *)data)->files);
 }
 
-static struct error *attach_sites(struct late_files *files, struct late_file *file,
-                                  const struct sites *sites)
+static void request_retry(void *context, void *data)
 {
-    struct error *error = attachments_add_late(files->setup.attachments, sites);
-    if (error) {
-        attachments_remove(files->setup.attachments, file->object);
-        return error;
-    }
-    file->state = LATE_PROBED;
-    return files->setup.arm(files->setup.context);
+    (void)data;
+    struct file_job job = {.files = context};
+    worker_submit(job.files->setup.manager, retry_job, NULL, &job, sizeof(job));
 }
 
-static void take_sites(void *context, void *data)
+static void resolved_job(void *context, void *data)
 {
-    const struct resolution *resolution = data;
-    struct late_file *file = resolution->file;
-    file->state = LATE_WITHOUT_SITES;
-    if (resolution->sites.count) {
-        SCOPED(error)
-        struct error *error = attach_sites(resolution->files, file, &resolution->sites);
-        if (error)
-            notice(NOTICE_WARNING, "%s is not probed: %s", file->object->path, error->message);
-        else
-            notice(NOTICE_DETAIL, "now probing %s", file->object->path);
-        make_room(resolution->files);
-    }
-    release_sites(context, data);
+    (void)context;
+    const struct file_job *job = data;
+    job->file->state = job->file->sites.count ? LATE_WAITING : LATE_WITHOUT_SITES;
+    attach_waiting(job->files);
 }
 
-static void resolve(void *context, void *data)
+static void resolve_job(void *context, void *data)
 {
     (void)context;
     ASSERT_THREAD(THREAD_RESOLVER);
-    struct resolution *resolution = data;
-    const struct late_files_setup *setup = &resolution->files->setup;
-    plan_extend(setup->plan, resolution->file->object, &resolution->sites);
-    worker_submit(setup->manager, take_sites, release_sites, resolution, sizeof(*resolution));
+    const struct file_job *job = data;
+    plan_extend(job->files->setup.plan, job->file->object, &job->file->sites);
+    worker_submit(job->files->setup.manager, resolved_job, NULL, job, sizeof(*job));
 }
 
 void late_files_note_mapped(struct late_files *files, struct object *object)
@@ -144,8 +181,8 @@ void late_files_note_mapped(struct late_files *files, struct object *object)
     file = entry->value = NEW(struct late_file);
     *file = (struct late_file){object_hold(object), file_identity_of(object->fd),
                                .state = LATE_RESOLVING};
-    struct resolution resolution = {.files = files, .file = file};
-    worker_submit(files->resolver, resolve, NULL, &resolution, sizeof(resolution));
+    struct file_job job = {files, file};
+    worker_submit(files->resolver, resolve_job, NULL, &job, sizeof(job));
 }
 
 static bool can_run_again(const struct late_file *file)
@@ -161,11 +198,11 @@ void late_files_note_unmapped(struct late_files *files, struct object *object)
     struct late_file *file = map_get(&files->by_serial, KEY(object->serial));
     if (!file || file->state == LATE_RESOLVING)
         return;
-    if (file->state == LATE_WITHOUT_SITES || !can_run_again(file))
+    if (file->state != LATE_PROBED || !can_run_again(file))
         forget(files, file);
     else if (!file->unmapped_since)
         file->unmapped_since = clock_now();
-    make_room(files);
+    make_room(files, 0);
 }
 
 void late_files_wait(struct late_files *files)

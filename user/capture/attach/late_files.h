@@ -15,7 +15,7 @@ struct late_files;
 struct late_files_setup {
     struct plan *plan;
     struct attachments *attachments;
-    const struct site_table *table;
+    struct site_table *table;
     struct worker *manager;
     /* Arms the sites that were just added. Called on the manager's thread. */
     struct error *(*arm)(void *context);
@@ -24,7 +24,8 @@ struct late_files_setup {
 
 /* The result is to be freed even after a failure. */
 MUST_CHECK struct error *late_files_start(struct late_files_setup setup, struct late_files **files);
-/* The manager's thread must have stopped. Waits for the file that is being resolved. */
+/* The manager's thread must have stopped. Cancels downloads, and waits for the file that is being
+ * resolved. */
 void late_files_free(struct late_files *files);
 
 void late_files_note_mapped(struct late_files *files, struct object *object);

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/id_pool.h"
 #include "base/map.h"
@@ -145,11 +146,19 @@ void site_table_retire(struct site_table *table, uint32_t index)
     pthread_mutex_unlock(&table->lock);
 }
 
-bool site_table_is_crowded(const struct site_table *table)
+bool site_table_has_room(struct site_table *table, size_t count)
+{
+    pthread_mutex_lock(&table->lock);
+    bool has_room = table->index_pool.limit - table->index_pool.taken >= count;
+    pthread_mutex_unlock(&table->lock);
+    return has_room;
+}
+
+bool site_table_is_crowded(const struct site_table *table, size_t wanted)
 {
     ASSERT_THREAD(THREAD_ATTACH);
     const struct load_config *config = &table->programs->config;
-    return config->sites - table->live_sites < config->late_sites / 2 ||
+    return config->sites - table->live_sites < MAX(config->late_sites / 2, wanted) ||
            config->ops - table->op_pool.taken < config->late_ops / 2;
 }
 

@@ -20,9 +20,11 @@ MUST_CHECK struct error *site_table_add(struct site_table *table, struct site *s
                                         uint32_t *index);
 /* For a site that is no longer attached anywhere. */
 void site_table_retire(struct site_table *table, uint32_t index);
-/* Whether the sites that are not retired take most of the room for late files' sites or operations.
- */
-bool site_table_is_crowded(const struct site_table *table);
+/* Whether so many sites can be added now. */
+bool site_table_has_room(struct site_table *table, size_t count);
+/* Whether half of the room for late files, or room for `wanted` sites if that is more, would be
+ * lacking even if every retired site were free. */
+bool site_table_is_crowded(const struct site_table *table, size_t wanted);
 /* Lets BPF find a site by its address under the cookie of a group. Returns 0 or an errno value. */
 int site_table_add_to_group(struct site_table *table, uint32_t index, struct group_key key);
 

@@ -1,0 +1,142 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "capture/attach/budget.h"
+
+#define START SECOND
+
+/* One process that is busy on one core, and calls each probed function once in so many nanoseconds
+ * of its own work. The model knows what the probes really cost it. */
+struct model {
+    struct budget *budget;
+    uint32_t probes;
+    double gaps[4], cost;
+    bool paused[4];
+    double fired[4], work, overhead;
+    uint64_t now, wait, paused_for[4];
+};
+
+static struct model model_of(double share, double cost, uint32_t probes, const double *gaps)
+{
+    struct model model = {budget_new(share, probes, START), probes, .cost = cost, .now = START,
+                          .wait = FAST_REVIEW};
+    memcpy(model.gaps, gaps, probes * sizeof(*gaps));
+    return model;
+}
+
+static void model_guard(struct model *model)
+{
+    budget_free(model->budget);
+}
+
+static void step(struct model *model)
+{
+    double elapsed = (double)model->wait, slowdown = 1;
+    for (uint32_t probe = 0; probe < model->probes; probe++)
+        slowdown += model->paused[probe] ? 0 : model->cost / model->gaps[probe];
+    double work = elapsed / slowdown;
+    model->work += work;
+    model->overhead += elapsed - work;
+    model->now += model->wait;
+    for (uint32_t probe = 0; probe < model->probes; probe++) {
+        if (model->paused[probe])
+            model->paused_for[probe] += model->wait;
+        else
+            model->fired[probe] += work / model->gaps[probe];
+        budget_charge(model->budget, probe, (uint64_t)model->fired[probe], model->cost, model->now);
+    }
+    SCOPED(budget_orders) struct budget_orders orders = {0};
+    budget_settle(model->budget, model->wait, model->now, &orders);
+    VEC_EACH(probe, &orders.pause) {
+        assert_false(model->paused[*probe]);
+        model->paused[*probe] = true;
+    }
+    VEC_EACH(probe, &orders.resume) {
+        assert_true(model->paused[*probe]);
+        model->paused[*probe] = false;
+    }
+    model->wait = orders.wait;
+}
+
+static void run_for(struct model *model, uint64_t time)
+{
+    for (uint64_t end = model->now + time; model->now < end;)
+        step(model);
+}
+
+static void hot_probes_cost_less_than_the_share_and_are_not_starved(void **state)
+{
+    (void)state;
+    unsigned seed = 1;
+    for (int round = 0; round < 50; round++) {
+        double share = (1 + rand_r(&seed) % 20) / 100.0, gaps[4];
+        for (size_t i = 0; i < ARRAY_SIZE(gaps); i++)
+            gaps[i] = 10 + rand_r(&seed) % 5000;
+        uint32_t probes = 1 + (uint32_t)rand_r(&seed) % 4;
+        SCOPED(model)
+        struct model model = model_of(share, 1000 + rand_r(&seed) % 4000, probes, gaps);
+        run_for(&model, 60 * SECOND);
+        assert_true(model.overhead < share * model.work);
+        assert_true(model.overhead > share * model.work / 4);
+        for (uint32_t probe = 0; probe < probes; probe++)
+            assert_true(budget_pauses(model.budget, probe) > 2);
+    }
+}
+
+static void a_quiet_probe_beside_a_hot_one_is_never_paused(void **state)
+{
+    (void)state;
+    SCOPED(model) struct model model = model_of(0.05, 12000, 2, (double[]){20, SECOND / 150.0});
+    run_for(&model, 60 * SECOND);
+    assert_true(budget_pauses(model.budget, 0) > 0);
+    assert_int_equal(budget_pauses(model.budget, 1), 0);
+    assert_true(budget_armed_share(model.budget, 1, model.now) == 1);
+}
+
+static void a_probe_that_fits_the_share_is_never_paused(void **state)
+{
+    (void)state;
+    SCOPED(model) struct model model = model_of(0.05, 2000, 1, (double[]){100000});
+    run_for(&model, 60 * SECOND);
+    assert_true(model.fired[0] > 500000);
+    assert_int_equal(budget_pauses(model.budget, 0), 0);
+}
+
+static void the_armed_share_is_that_of_the_time(void **state)
+{
+    (void)state;
+    SCOPED(model) struct model model = model_of(0.05, 3000, 1, (double[]){100});
+    run_for(&model, 10 * SECOND);
+    double expected = 1 - (double)model.paused_for[0] / (double)(model.now - START);
+    assert_true(expected > 0 && expected < 0.1);
+    assert_float_equal(budget_armed_share(model.budget, 0, model.now), expected, 1e-6);
+}
+
+static void quiet_time_saves_up_no_more_than_a_short_burst(void **state)
+{
+    (void)state;
+    SCOPED(model) struct model model = model_of(0.05, 3000, 1, (double[]){1e18});
+    run_for(&model, 3600 * SECOND);
+    assert_true(model.wait > 10 * FAST_REVIEW);
+    /* BPF's alarm brings the next review forward. */
+    model.wait = FAST_REVIEW;
+    model.gaps[0] = 10;
+    while (!model.paused[0] && model.overhead < SECOND)
+        step(&model);
+    assert_true(model.overhead < 25.0 * MILLISECOND);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hot_probes_cost_less_than_the_share_and_are_not_starved),
+        cmocka_unit_test(a_quiet_probe_beside_a_hot_one_is_never_paused),
+        cmocka_unit_test(a_probe_that_fits_the_share_is_never_paused),
+        cmocka_unit_test(the_armed_share_is_that_of_the_time),
+        cmocka_unit_test(quiet_time_saves_up_no_more_than_a_short_burst),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,84 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <unistd.h>
+
+#include "capture/attach/links.h"
+
+/* Gives the links one end of a pipe, and returns the other. */
+static int add_link(struct links *links, struct link_owner owner)
+{
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+    links_add(links, owner, &ends[1], 1);
+    return ends[0];
+}
+
+static bool is_closed(int other_end)
+{
+    char byte;
+    return read(other_end, &byte, 1) == 0;
+}
+
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+static void a_pause_closes_one_probe_until_it_is_resumed_and_cleared_away(void **state)
+{
+    (void)state;
+    sem_t closed;
+    sem_init(&closed, 0, 0);
+    struct links *links = links_new(2, post, &closed);
+    SCOPED(fd) int hot = add_link(links, (struct link_owner){0, 1, 0});
+    SCOPED(fd) int pin = add_link(links, (struct link_owner){0, 1, 77});
+    SCOPED(fd) int quiet = add_link(links, (struct link_owner){1, 2, 0});
+    assert_false(links_take_closed(links, 0));
+    links_pause(links, &(struct numbers){(uint64_t[]){0}, 1, 1});
+    sem_wait(&closed);
+    assert_true(is_closed(hot) && is_closed(pin) && !is_closed(quiet));
+
+    /* The manager was in the middle of arming it. Were this kept, it would be armed twice. */
+    links_resume(links, 0);
+    assert_false(links_may_arm(links, 0));
+    SCOPED(fd) int late = add_link(links, (struct link_owner){0, 3, 0});
+    assert_true(is_closed(late));
+
+    assert_true(links_take_closed(links, 0));
+    assert_false(links_take_closed(links, 0));
+    assert_true(links_may_arm(links, 0));
+    SCOPED(fd) int again = add_link(links, (struct link_owner){0, 1, 0});
+    assert_false(is_closed(again));
+    links_free(links);
+    assert_true(is_closed(again) && is_closed(quiet));
+}
+
+static void a_pin_closes_alone_and_a_group_with_its_pins(void **state)
+{
+    (void)state;
+    struct links *links = links_new(1, NULL, NULL);
+    SCOPED(fd) int group = add_link(links, (struct link_owner){0, 1, 0});
+    SCOPED(fd) int pin = add_link(links, (struct link_owner){0, 1, 77});
+    SCOPED(fd) int other_pin = add_link(links, (struct link_owner){0, 1, 78});
+    SCOPED(fd) int other_group = add_link(links, (struct link_owner){0, 2, 77});
+    links_close(links, (struct link_owner){0, 1, 77});
+    assert_true(is_closed(pin) && !is_closed(group) && !is_closed(other_pin));
+    links_close(links, (struct link_owner){0, 1, 0});
+    assert_true(is_closed(group) && is_closed(other_pin) && !is_closed(other_group));
+    links_free(links);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_pause_closes_one_probe_until_it_is_resumed_and_cleared_away),
+        cmocka_unit_test(a_pin_closes_alone_and_a_group_with_its_pins),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
