@@ -21,9 +21,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < symbols->count && i < MAX_SYMBOLS; i++) {
         const struct symbol *symbol = &symbols->items[i];
         uint64_t address = symbolizer_frame_address(symbolizer, symbol->address + symbol->size / 2);
-        const struct naming *naming = symbolizer_name(symbolizer, address, true);
-        assert(naming->count && naming->address == address);
-        assert(!naming->symbol || naming->frames[naming->count - 1].function);
+        const struct symbolized *symbolized = symbolizer_name(symbolizer, address, true);
+        assert(symbolized->count && symbolized->address == address);
+        assert(!symbolized->symbol || symbolized->frames[symbolized->count - 1].function);
     }
     return 0;
 }

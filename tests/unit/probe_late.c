@@ -70,8 +70,8 @@ static void only_the_sites_hold_the_object(void **state)
     assert_int_equal(plan->sites.count, 0);
     sites_release(&late);
     assert_int_equal(object->references, 1);
-    for (size_t i = 0; i < ATTACHMENTS; i++)
-        assert_null(object->attached[i].data);
+    for (size_t i = 0; i < EXTENSIONS; i++)
+        assert_null(object->extensions[i].data);
 }
 
 /* NULL unless a sanitizer has replaced malloc, in which case mallinfo2 counts nothing. */

@@ -248,7 +248,7 @@ static void a_long_stream_lets_go_of_the_files_that_nothing_holds(void **state)
     SCOPED(recording_reader) struct recording_reader *reader = open_bytes(bytes.data, bytes.length);
     SCOPED(object) struct object *held = object_hold(next(reader)->user->frames[0].object);
     for (unsigned i = 1; i < FILES; i++)
-        object_attach(next(reader)->user->frames[0].object, ATTACHED_UNWIND_INFO, &released,
+        object_extend(next(reader)->user->frames[0].object, EXTENSION_UNWIND_INFO, &released,
                       count_release);
     assert_ptr_equal(next(reader)->user->frames[0].object, held);
     assert_in_range(released, FILES - 5000, FILES);

@@ -79,12 +79,12 @@ static uint64_t assert_place(struct kernel *kernel, uint64_t address, const char
         return place.address;
     }
     SCOPED(symbolizer) struct symbolizer *symbolizer = symbolizer_open(object, SYMBOLIZER_SYMBOLS);
-    const struct naming *naming = symbolizer_name(symbolizer, place.address, true);
+    const struct symbolized *symbolized = symbolizer_name(symbolizer, place.address, true);
     SCOPED(heap)
     char *actual = xformat("%s %s %s+%jx", object->path, object->section ?: "-",
-                           naming->symbol ?: "", (uintmax_t)naming->offset);
+                           symbolized->symbol ?: "", (uintmax_t)symbolized->offset);
     assert_string_equal(actual, expected);
-    assert_string_equal(place.symbol, naming->symbol ?: "");
+    assert_string_equal(place.symbol, symbolized->symbol ?: "");
     assert_int_equal(kernel_runtime_address(object, place.address), address);
     return place.address;
 }

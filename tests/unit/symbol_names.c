@@ -144,9 +144,9 @@ static void a_perf_map_is_followed_as_it_grows(void **state)
     assert_string_equal(function_at(jit, 0x1008, true), "");
 
     append(fd, "1000 20 JS:~old app.js:1\r\nnonsense\n0x2000 0x10 other\n3000 0 empty\n4000 10 ha");
-    const struct naming *old = symbolizer_name(symbolizer_of(jit), 0x1008, true);
+    const struct symbolized *old = symbolizer_name(symbolizer_of(jit), 0x1008, true);
     assert_string_equal(old->frames[0].function, "JS:~old app.js:1");
-    naming_hold(old);
+    symbolized_hold(old);
     assert_int_equal(old->offset, 8);
     assert_string_equal(function_at(jit, 0x2010, true), "");
     assert_string_equal(function_at(jit, 0x2010, false), "other");
@@ -158,7 +158,7 @@ static void a_perf_map_is_followed_as_it_grows(void **state)
     assert_string_equal(function_at(jit, 0x1008, true), "new");
     assert_string_equal(function_at(jit, 0x1010, true), "");
     assert_string_equal(old->frames[0].function, "JS:~old app.js:1");
-    naming_release(old);
+    symbolized_release(old);
 
     SCOPED(heap) char *endless = xformat("5000 10 %200000s 6000 10 tail\n7000 10 after\n", "");
     append(fd, endless);
@@ -198,13 +198,13 @@ static void a_held_naming_outlasts_its_eviction(void **state)
     (void)state;
     SCOPED(object) struct object *object = object_new(OBJECT_FILE, "/nonexistent/app");
     object_note_symbol(object, 0, true, "_Z5firstv", 0);
-    const struct naming *held = symbolizer_name(symbolizer_of(object), 0, true);
-    naming_hold(held);
+    const struct symbolized *held = symbolizer_name(symbolizer_of(object), 0, true);
+    symbolized_hold(held);
     for (uint64_t address = 1; held->references > 1 && address < 1 << 20; address++)
         function_at(object, address, true);
     assert_int_equal(held->references, 1);
     assert_string_equal(held->frames[0].function, "first()");
-    naming_release(held);
+    symbolized_release(held);
     assert_string_equal(function_at(object, 0, true), "first()");
 }
 

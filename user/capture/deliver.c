@@ -27,12 +27,12 @@ struct delivery {
 
 static bool name_in(struct object *object, uint64_t address, struct text *name)
 {
-    const struct naming *naming =
+    const struct symbolized *symbolized =
         object ? symbolizer_name(symbolizer_of(object), address, true) : NULL;
-    if (!naming || !naming->symbol)
+    if (!symbolized || !symbolized->symbol)
         return false;
-    SCOPED(heap) char *plain = demangle(naming->symbol, false);
-    text_printf(name, "%s+0x%" PRIx64, plain ?: naming->symbol, naming->offset);
+    SCOPED(heap) char *plain = demangle(symbolized->symbol, false);
+    text_printf(name, "%s+0x%" PRIx64, plain ?: symbolized->symbol, symbolized->offset);
     return true;
 }
 

@@ -69,9 +69,9 @@ void object_release(struct object *object)
 {
     if (!object || --object->references)
         return;
-    for (size_t i = ATTACHMENTS; i--;)
-        if (object->attached[i].data)
-            object->attached[i].destroy(object->attached[i].data);
+    for (size_t i = EXTENSIONS; i--;)
+        if (object->extensions[i].data)
+            object->extensions[i].destroy(object->extensions[i].data);
     object_release(object->parent);
     fd_guard(&object->fd);
     fd_guard(&object->root);
@@ -90,11 +90,11 @@ void objects_guard(struct objects *objects)
     VEC_FREE(objects);
 }
 
-void object_attach(struct object *object, enum attachment which, void *data,
+void object_extend(struct object *object, enum object_extension which, void *data,
                    void (*destroy)(void *data))
 {
-    object->attached[which].data = data;
-    object->attached[which].destroy = destroy;
+    object->extensions[which].data = data;
+    object->extensions[which].destroy = destroy;
 }
 
 struct elf_file *object_open_elf(const struct object *object)

@@ -19,11 +19,11 @@ enum object_kind {
 
 /* Data that a higher layer keeps with an object. One thread uses each, and whichever thread
  * releases the object last destroys it. */
-enum attachment {
-    ATTACHED_FALLBACK_NAMES,
-    ATTACHED_SYMBOLIZER,
-    ATTACHED_UNWIND_INFO,
-    ATTACHMENTS
+enum object_extension {
+    EXTENSION_FALLBACK_NAMES,
+    EXTENSION_SYMBOLIZER,
+    EXTENSION_UNWIND_INFO,
+    EXTENSIONS
 };
 
 struct object {
@@ -47,7 +47,7 @@ struct object {
     struct {
         void *data;
         void (*destroy)(void *data);
-    } attached[ATTACHMENTS];
+    } extensions[EXTENSIONS];
 };
 
 struct objects {
@@ -66,7 +66,7 @@ void objects_guard(struct objects *objects);
 
 /* Keeps a duplicate of `root`. */
 void object_set_root(struct object *object, int root);
-void object_attach(struct object *object, enum attachment which, void *data,
+void object_extend(struct object *object, enum object_extension which, void *data,
                    void (*destroy)(void *data));
 /* The caller's own handle on the file, or NULL. */
 struct elf_file *object_open_elf(const struct object *object);

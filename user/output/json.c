@@ -130,7 +130,7 @@ static void add_line(struct text *out, const struct line *line)
     if (line->source.line)
         add_number(out, "line", line->source.line);
     if (line_has_offset(line))
-        add_number(out, "offset", line->naming->offset);
+        add_number(out, "offset", line->symbolized->offset);
     if (frame->object) {
         add_string(out, "object", frame->object->path);
         add_string(out, "build_id", frame->object->build_id.hex);
@@ -138,8 +138,8 @@ static void add_line(struct text *out, const struct line *line)
     add_address(out, "address", line->address);
     if (frame->runtime_address)
         add_address(out, "runtime_address", frame->runtime_address);
-    if (line->naming && line->naming->has_file_offset)
-        add_address(out, "file_offset", line->naming->file_offset);
+    if (line->symbolized && line->symbolized->has_file_offset)
+        add_address(out, "file_offset", line->symbolized->file_offset);
     if (frame->guessed)
         text_add(out, ",\"frame_pointer\":true");
     text_add_char(out, '}');

@@ -6,7 +6,7 @@
 void lines_guard(struct lines *lines)
 {
     VEC_EACH(line, lines)
-        naming_release(line->naming);
+        symbolized_release(line->symbolized);
     VEC_FREE(lines);
 }
 
@@ -18,13 +18,13 @@ void lines_of_frame(struct lines *lines, const struct frame *frame, bool kernel,
         VEC_PUSH(lines, line);
         return;
     }
-    line.naming = symbolizer_name(symbolizer_of(frame->object), frame->address, frame->exact);
-    line.address = line.naming->address;
-    size_t count = line.naming->count;
+    line.symbolized = symbolizer_name(symbolizer_of(frame->object), frame->address, frame->exact);
+    line.address = line.symbolized->address;
+    size_t count = line.symbolized->count;
     for (size_t i = view->no_inline ? count - 1 : 0; i < count; i++) {
-        line.source = line.naming->frames[i];
+        line.source = line.symbolized->frames[i];
         line.inlined = i + 1 < count;
-        naming_hold(line.naming);
+        symbolized_hold(line.symbolized);
         VEC_PUSH(lines, line);
     }
 }
@@ -53,9 +53,9 @@ void line_add_name(struct text *out, const struct line *line, const char *also)
 
 void line_add_symbol(struct text *out, const struct line *line)
 {
-    if (!line->naming || !line->naming->symbol)
+    if (!line->symbolized || !line->symbolized->symbol)
         return;
-    text_add(out, line->naming->symbol);
+    text_add(out, line->symbolized->symbol);
     text_add_char(out, '+');
-    text_add_address(out, line->naming->offset);
+    text_add_address(out, line->symbolized->offset);
 }

@@ -7,15 +7,15 @@
 /* One function of a stack: a frame gives a line for each function inlined there, then its own. */
 struct line {
     const struct frame *frame;
-    const struct naming *naming; /* NULL if the frame has no object */
+    const struct symbolized *symbolized; /* NULL if the frame has no object */
     struct source_frame source;
     uint64_t address; /* link-time */
     bool inlined;
     bool kernel;
 };
 
-/* Each line holds its naming, so its strings last until lines_guard however many more addresses are
- * named. The frames are borrowed. */
+/* Each line holds its symbolized, so its strings last until lines_guard however many more addresses
+ * are named. The frames are borrowed. */
 struct lines {
     VEC_FIELDS(struct line);
 };
@@ -35,5 +35,5 @@ void line_add_symbol(struct text *out, const struct line *line);
 
 static inline bool line_has_offset(const struct line *line)
 {
-    return !line->inlined && line->source.function && line->naming->has_offset;
+    return !line->inlined && line->source.function && line->symbolized->has_offset;
 }

@@ -20,7 +20,7 @@ static void add_line(struct text *out, const struct line *line)
     escape_string(out, line->source.function ?: "[unknown]");
     if (line_has_offset(line)) {
         text_add_char(out, '+');
-        text_add_address(out, line->naming->offset);
+        text_add_address(out, line->symbolized->offset);
     }
     const char *object = "[unknown]";
     if (line->inlined)

@@ -8,11 +8,11 @@ static void describe_site(const struct site *site, struct text *line)
 {
     text_printf(line, "%s  %s  %s", site->label, site_kind_name(site), site->description);
     if (site->object) {
-        const struct naming *naming =
+        const struct symbolized *symbolized =
             symbolizer_name(symbolizer_of(site->object), site->address, true);
-        text_printf(line, "  0x%jx", (uintmax_t)naming->address);
-        if (naming->frames[0].file && site->kind != SITE_WATCH)
-            text_printf(line, "  %s:%u", naming->frames[0].file, naming->frames[0].line);
+        text_printf(line, "  0x%jx", (uintmax_t)symbolized->address);
+        if (symbolized->frames[0].file && site->kind != SITE_WATCH)
+            text_printf(line, "  %s:%u", symbolized->frames[0].file, symbolized->frames[0].line);
     }
     if (site->object && !object_is_kernel(site->object))
         text_printf(line, "  in %s", site->object->path);

@@ -59,7 +59,7 @@ static void add_function(struct text *out, const struct line *line)
         text_add_address(out, line->address);
     if (line_has_offset(line)) {
         text_add_char(out, '+');
-        text_add_address(out, line->naming->offset);
+        text_add_address(out, line->symbolized->offset);
     }
     if (line->inlined)
         text_add(out, " (inlined)");
@@ -86,9 +86,10 @@ static void add_cell(struct text *out, const struct line *line, enum column colu
     } else if (column == COLUMN_RUNTIME_ADDRESS && frame->runtime_address) {
         text_add(out, "at ");
         text_add_address(out, frame->runtime_address);
-    } else if (column == COLUMN_FILE_OFFSET && line->naming && line->naming->has_file_offset) {
+    } else if (column == COLUMN_FILE_OFFSET && line->symbolized &&
+               line->symbolized->has_file_offset) {
         text_add(out, "file+");
-        text_add_address(out, line->naming->file_offset);
+        text_add_address(out, line->symbolized->file_offset);
     } else if (column == COLUMN_FUNCTION) {
         add_function(out, line);
     } else if (column == COLUMN_SOURCE && line->source.file) {

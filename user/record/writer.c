@@ -114,7 +114,7 @@ static uint64_t frame_number(struct writer *writer, const struct frame *frame)
     struct map_entry *entry = map_entry(&writer->chunk.frames, KEY(key));
     if (entry->number)
         return entry->number;
-    const struct naming *naming =
+    const struct symbolized *symbolized =
         frame->object ? symbolizer_name(symbolizer_of(frame->object), frame->address, frame->exact)
                       : NULL;
     SCOPED(text) struct text body = {0};
@@ -122,8 +122,8 @@ static uint64_t frame_number(struct writer *writer, const struct frame *frame)
     text_add_uleb(&body, flags);
     text_add_uleb(&body, frame->address);
     text_add_uleb(&body, frame->runtime_address - frame->address);
-    add_string(&body, naming ? naming->symbol : NULL);
-    text_add_uleb(&body, naming && naming->symbol ? naming->offset : 0);
+    add_string(&body, symbolized ? symbolized->symbol : NULL);
+    text_add_uleb(&body, symbolized && symbolized->symbol ? symbolized->offset : 0);
     define(writer, DEFINE_FRAME, &body);
     return entry->number = writer->chunk.frames.count;
 }

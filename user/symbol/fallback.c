@@ -10,22 +10,22 @@ static void fallback_names_free(void *data)
 
 struct fallback_names *fallback_names_of(struct object *object)
 {
-    if (!object->attached[ATTACHED_FALLBACK_NAMES].data)
-        object_attach(object, ATTACHED_FALLBACK_NAMES, NEW(struct fallback_names),
+    if (!object->extensions[EXTENSION_FALLBACK_NAMES].data)
+        object_extend(object, EXTENSION_FALLBACK_NAMES, NEW(struct fallback_names),
                       fallback_names_free);
-    return object->attached[ATTACHED_FALLBACK_NAMES].data;
+    return object->extensions[EXTENSION_FALLBACK_NAMES].data;
 }
 
 const struct symbols *fallback_symbols(const struct object *object)
 {
-    const struct fallback_names *names = object->attached[ATTACHED_FALLBACK_NAMES].data;
+    const struct fallback_names *names = object->extensions[EXTENSION_FALLBACK_NAMES].data;
     return names && names->symbols.count ? &names->symbols : NULL;
 }
 
 const struct recorded_symbol *recorded_symbol_at(const struct object *object, uint64_t address,
                                                  bool exact)
 {
-    const struct fallback_names *names = object->attached[ATTACHED_FALLBACK_NAMES].data;
+    const struct fallback_names *names = object->extensions[EXTENSION_FALLBACK_NAMES].data;
     uint64_t key[] = {address, exact};
     return names ? map_get(&names->recorded, key, sizeof(key)) : NULL;
 }

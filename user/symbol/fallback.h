@@ -24,6 +24,6 @@ const struct recorded_symbol *recorded_symbol_at(const struct object *object, ui
                                                  bool exact);
 
 /* Tells an object that was read from a recording what an address was called. `symbol` is as in
- * struct naming. A debug file that is found takes precedence. */
+ * struct symbolized. A debug file that is found takes precedence. */
 void object_note_symbol(struct object *object, uint64_t address, bool exact, const char *symbol,
                         uint64_t offset);

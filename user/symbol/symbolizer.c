@@ -62,7 +62,7 @@ struct symbolizer {
 
 /* A naming while it is put together. */
 struct draft {
-    struct naming *naming;
+    struct symbolized *symbolized;
     uint64_t address; /* in the file */
     uint64_t inside;  /* the same, or the last byte of the call before it */
     size_t count;
@@ -76,21 +76,21 @@ void symbolizer_set_default_depth(enum symbolizer_depth depth)
     default_depth = depth;
 }
 
-void naming_hold(const struct naming *naming)
+void symbolized_hold(const struct symbolized *symbolized)
 {
-    if (naming)
-        ((struct naming *)naming)->references++;
+    if (symbolized)
+        ((struct symbolized *)symbolized)->references++;
 }
 
-void naming_release(const struct naming *naming)
+void symbolized_release(const struct symbolized *symbolized)
 {
-    if (naming && !--((struct naming *)naming)->references)
-        free((struct naming *)naming);
+    if (symbolized && !--((struct symbolized *)symbolized)->references)
+        free((struct symbolized *)symbolized);
 }
 
-static void release_cached(void *naming)
+static void release_cached(void *symbolized)
 {
-    naming_release(naming);
+    symbolized_release(symbolized);
 }
 
 struct symbolizer *symbolizer_open(struct object *object, enum symbolizer_depth depth)
@@ -134,10 +134,10 @@ static void close_attached(void *symbolizer)
 struct symbolizer *symbolizer_of(struct object *object)
 {
     ASSERT_THREAD(THREAD_MAIN);
-    if (!object->attached[ATTACHED_SYMBOLIZER].data)
-        object_attach(object, ATTACHED_SYMBOLIZER, symbolizer_open(object, default_depth),
+    if (!object->extensions[EXTENSION_SYMBOLIZER].data)
+        object_extend(object, EXTENSION_SYMBOLIZER, symbolizer_open(object, default_depth),
                       close_attached);
-    return object->attached[ATTACHED_SYMBOLIZER].data;
+    return object->extensions[EXTENSION_SYMBOLIZER].data;
 }
 
 /* ---- Files ---- */
@@ -434,10 +434,11 @@ static void name_from_dwarf(struct symbolizer *symbolizer, struct draft *draft)
         here = call_site_source(lines, &functions[i]);
     }
     Dwarf_Addr entry;
-    if (depth && !draft->naming->symbol) {
+    if (depth && !draft->symbolized->symbol) {
         here.function = function_name(symbolizer, &functions[0]);
-        draft->naming->has_offset = !dwarf_lowpc(&functions[0], &entry) && entry <= draft->address;
-        draft->naming->offset = draft->naming->has_offset ? draft->address - entry : 0;
+        draft->symbolized->has_offset =
+            !dwarf_lowpc(&functions[0], &entry) && entry <= draft->address;
+        draft->symbolized->offset = draft->symbolized->has_offset ? draft->address - entry : 0;
     }
     draft->frames[draft->count++] = here;
 }
@@ -445,7 +446,7 @@ static void name_from_dwarf(struct symbolizer *symbolizer, struct draft *draft)
 static bool name_from_go(struct symbolizer *symbolizer, struct draft *draft)
 {
     const struct go_table *table = symbolizer_go_table(symbolizer);
-    if (!table || !draft->naming->symbol ||
+    if (!table || !draft->symbolized->symbol ||
         (!go_has_inline_trees(table) && symbolizer_units(symbolizer)))
         return false;
     size_t count = go_frames_at(table, draft->inside, draft->frames, MAX_INLINE_DEPTH);
@@ -460,47 +461,49 @@ static void find_file_offset(struct symbolizer *symbolizer, struct draft *draft)
         symbolizer->object->kind == OBJECT_KERNEL && symbolizer->separate
             ? &symbolizer->separate->segments
             : &symbolizer->object->segments;
-    struct naming *naming = draft->naming;
-    naming->has_file_offset = segments_offset_of(segments, draft->inside, &naming->file_offset);
-    if (naming->has_file_offset)
-        naming->file_offset += draft->address - draft->inside;
+    struct symbolized *symbolized = draft->symbolized;
+    symbolized->has_file_offset =
+        segments_offset_of(segments, draft->inside, &symbolized->file_offset);
+    if (symbolized->has_file_offset)
+        symbolized->file_offset += draft->address - draft->inside;
 }
 
 /* A perf map or a recording can replace a name at any time. If the symbol is `transient` like
  * those, the naming gets its own copy, and of the function's name if that comes from the symbol. */
-static struct naming *finish_draft(struct symbolizer *symbolizer, const struct draft *draft,
-                                   bool transient)
+static struct symbolized *finish_draft(struct symbolizer *symbolizer, const struct draft *draft,
+                                       bool transient)
 {
-    const char *symbol = draft->naming->symbol;
+    const char *symbol = draft->symbolized->symbol;
     bool unnamed = !draft->frames[draft->count - 1].function;
     SCOPED(heap) char *demangled = transient && unnamed ? demangle(symbol, true) : NULL;
     size_t frames_size = draft->count * sizeof(*draft->frames);
     size_t symbol_size = transient ? strlen(symbol) + 1 : 0;
     size_t demangled_size = demangled ? strlen(demangled) + 1 : 0;
 
-    struct naming *naming = xmalloc(sizeof(*naming) + frames_size + symbol_size + demangled_size);
-    *naming = *draft->naming;
-    naming->count = draft->count;
-    naming->references = 1;
-    memcpy(naming->frames, draft->frames, frames_size);
-    char *strings = (char *)&naming->frames[naming->count];
+    struct symbolized *symbolized =
+        xmalloc(sizeof(*symbolized) + frames_size + symbol_size + demangled_size);
+    *symbolized = *draft->symbolized;
+    symbolized->count = draft->count;
+    symbolized->references = 1;
+    memcpy(symbolized->frames, draft->frames, frames_size);
+    char *strings = (char *)&symbolized->frames[symbolized->count];
     if (transient)
-        naming->symbol = memcpy(strings, symbol, symbol_size);
-    struct source_frame *outermost = &naming->frames[naming->count - 1];
+        symbolized->symbol = memcpy(strings, symbol, symbol_size);
+    struct source_frame *outermost = &symbolized->frames[symbolized->count - 1];
     if (demangled)
         outermost->function = memcpy(strings + symbol_size, demangled, demangled_size);
     else if (unnamed)
-        outermost->function = transient ? naming->symbol : demangled_name(symbolizer, symbol);
-    return naming;
+        outermost->function = transient ? symbolized->symbol : demangled_name(symbolizer, symbol);
+    return symbolized;
 }
 
-static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t address, bool exact,
-                                  const struct symbol *jit_symbol)
+static struct symbolized *make_naming(struct symbolizer *symbolizer, uint64_t address, bool exact,
+                                      const struct symbol *jit_symbol)
 {
-    struct naming head = {0};
+    struct symbolized head = {0};
     struct source_frame frames[MAX_INLINE_DEPTH];
     frames[0] = (struct source_frame){0};
-    struct draft draft = {.naming = &head,
+    struct draft draft = {.symbolized = &head,
                           .address = symbolizer_file_address(symbolizer, address),
                           .count = 1,
                           .frames = frames};
@@ -524,12 +527,12 @@ static struct naming *make_naming(struct symbolizer *symbolizer, uint64_t addres
 }
 
 /* A JIT may have put other code at the address since it was named. */
-static bool is_current(const struct naming *naming, const struct symbol *jit_symbol)
+static bool is_current(const struct symbolized *symbolized, const struct symbol *jit_symbol)
 {
-    if (!jit_symbol || !naming->symbol)
-        return !jit_symbol && !naming->symbol;
-    return naming->address - naming->offset == jit_symbol->address &&
-           !strcmp(naming->symbol, jit_symbol->name);
+    if (!jit_symbol || !symbolized->symbol)
+        return !jit_symbol && !symbolized->symbol;
+    return symbolized->address - symbolized->offset == jit_symbol->address &&
+           !strcmp(symbolized->symbol, jit_symbol->name);
 }
 
 /* Grows with each find: a debug file, DWARF in that file, and its dwz file. */
@@ -554,7 +557,8 @@ static void retry_download(struct symbolizer *symbolizer)
         symbolizer->download_failed = fresh->download_failed;
 }
 
-const struct naming *symbolizer_name(struct symbolizer *symbolizer, uint64_t address, bool exact)
+const struct symbolized *symbolizer_name(struct symbolizer *symbolizer, uint64_t address,
+                                         bool exact)
 {
     if (symbolizer->download_failed && !symbolizer->successor &&
         clock_now() >= symbolizer->retry_time)
@@ -563,12 +567,12 @@ const struct naming *symbolizer_name(struct symbolizer *symbolizer, uint64_t add
         return symbolizer_name(symbolizer->successor, address, exact);
     const struct symbol *jit_symbol =
         symbolizer->jit ? perf_map_at(symbolizer->jit, address - !exact) : NULL;
-    struct naming *naming = cache_get(&symbolizer->namings[exact], KEY(address));
-    if (naming && (!symbolizer->jit || is_current(naming, jit_symbol)))
-        return naming;
+    struct symbolized *symbolized = cache_get(&symbolizer->namings[exact], KEY(address));
+    if (symbolized && (!symbolizer->jit || is_current(symbolized, jit_symbol)))
+        return symbolized;
     if (first_time(symbolizer, PART_EXPLANATION))
         explain_missing_dwarf(symbolizer);
-    naming = make_naming(symbolizer, address, exact, jit_symbol);
+    symbolized = make_naming(symbolizer, address, exact, jit_symbol);
     report_damage(symbolizer);
-    return cache_put(&symbolizer->namings[exact], KEY(address), naming, 1);
+    return cache_put(&symbolizer->namings[exact], KEY(address), symbolized, 1);
 }

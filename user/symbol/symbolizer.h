@@ -14,7 +14,7 @@ struct source_frame {
 };
 
 /* One symbolized address. All frames but the last are inlined; there is at least one. */
-struct naming {
+struct symbolized {
     uint64_t address; /* as `readelf -s` has it, which a vmlinux may know better than the caller */
     const char *symbol; /* as in the symbol table; NULL outside every symbol's extent */
     bool has_offset;
@@ -28,8 +28,8 @@ struct naming {
 
 /* Keep a naming and its strings past the next symbolizer_name, though not past its symbolizer. For
  * the symbolizer's thread. Both accept NULL. */
-void naming_hold(const struct naming *naming);
-void naming_release(const struct naming *naming);
+void symbolized_hold(const struct symbolized *symbolized);
+void symbolized_release(const struct symbolized *symbolized);
 
 struct symbolizer;
 
@@ -51,8 +51,8 @@ DEFINE_GUARD(symbolizer, struct symbolizer *, symbolizer_close)
 /* Unless `exact`, the address is a return address, and is named for the call before it. The result
  * lasts until the next call on this symbolizer, unless it is held. Can wait for a download: one
  * that failed for a reason that may pass is tried again here, after debuginfod's backoff. */
-RETURNS_NONNULL const struct naming *symbolizer_name(struct symbolizer *symbolizer,
-                                                     uint64_t address, bool exact);
+RETURNS_NONNULL const struct symbolized *symbolizer_name(struct symbolizer *symbolizer,
+                                                         uint64_t address, bool exact);
 
 /* ---- The tables themselves, for locating probes ----
  * What these return lasts as long as the symbolizer, and does not change when a download is

@@ -37,9 +37,9 @@ static void close_info(void *info)
 
 static struct unwind_info *info_of(struct object *object)
 {
-    if (!object->attached[ATTACHED_UNWIND_INFO].data)
-        object_attach(object, ATTACHED_UNWIND_INFO, unwind_info_open(object), close_info);
-    return object->attached[ATTACHED_UNWIND_INFO].data;
+    if (!object->extensions[EXTENSION_UNWIND_INFO].data)
+        object_extend(object, EXTENSION_UNWIND_INFO, unwind_info_open(object), close_info);
+    return object->extensions[EXTENSION_UNWIND_INFO].data;
 }
 
 /* A call may be the last instruction of its mapping. */
@@ -307,7 +307,7 @@ static enum stack_end step(struct walk *walk, struct frame *frame)
 static bool ends_coroutine(const struct arch *arch, const struct frame *frame)
 {
     const struct unwind_info *info =
-        frame->object ? frame->object->attached[ATTACHED_UNWIND_INFO].data : NULL;
+        frame->object ? frame->object->extensions[EXTENSION_UNWIND_INFO].data : NULL;
     if (!info || !arch->context_end.size)
         return false;
     struct span code = elf_bytes_at(unwind_info_file(info), frame->address);
