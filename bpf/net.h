@@ -278,7 +278,8 @@ GLOBAL filter_step(struct scratch *s)
 }
 LOOPED(filter_step)
 
-GLOBAL filter_run(struct scratch *s)
+/* Inlined, since the verifier allows only eight frames and a sleepable program needs them all. */
+static __always_inline int filter_run(struct scratch *s)
 {
     if (!s)
         return 0;
