@@ -4,8 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/line_reader.h"
-
 /* Decimal, or hexadecimal after 0x. */
 bool parse_number(const char *string, uint64_t *number);
 /* Hexadecimal, with or without 0x, in either case. */

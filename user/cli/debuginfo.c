@@ -1,7 +1,8 @@
+#include "cli/debuginfo.h"
+
 #include <inttypes.h>
 
 #include "base/escape.h"
-#include "cli/commands.h"
 #include "cli/symbolize_target.h"
 #include "object/debug_search.h"
 #include "object/packages.h"

@@ -1,4 +1,6 @@
 /* One line for each thing that stacktap depends on, and the fix for each that is lacking. */
+#include "cli/doctor.h"
+
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <link.h>
@@ -8,7 +10,6 @@
 
 #include "base/file.h"
 #include "capture/load/features.h"
-#include "cli/commands.h"
 #include "container/cgroup.h"
 #include "container/container.h"
 #include "object/debug_search.h"

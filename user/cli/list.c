@@ -1,5 +1,6 @@
+#include "cli/list.h"
+
 #include "capture/target/targets.h"
-#include "cli/commands.h"
 #include "object/debug_search.h"
 #include "output/listing.h"
 #include "probe/syntax/parse.h"
@@ -10,8 +11,8 @@ static char *complete_pattern(const char *pattern, const struct options *options
     const char *last = strrchr(pattern, ':') ? strrchr(pattern, ':') + 1 : pattern;
     if (options->lines && !strchr(last, '@') && probe_is_source_file(last))
         return xformat("%s:1", pattern);
-    bool is_path =
-        last == pattern && !options->object && strchr(pattern, '/') && !strchr(pattern, '@');
+    bool is_path = last == pattern && !options->request.default_object && strchr(pattern, '/') &&
+                   !strchr(pattern, '@');
     return xformat("%s%s", pattern, is_path ? ":*" : *last ? "" : "*");
 }
 
@@ -23,16 +24,12 @@ struct error *list_command(const struct options *options, int *status)
     enum listing_mode mode = options->lines  ? LISTING_LINES
                              : options->vars ? LISTING_VARIABLES
                                              : LISTING_MATCHES;
-    if (!options->arguments.count && (!options->object || mode != LISTING_MATCHES))
+    if (!options->arguments.count && (!options->request.default_object || mode != LISTING_MATCHES))
         return error_usage("list needs a pattern, such as 'tcp_*', 'libc:inet_*' or 't:skb:*'");
     SCOPED(kernel) struct kernel *kernel = kernel_open();
     SCOPED(targets) struct targets targets = {0};
-    const struct request request = {.default_object = options->object,
-                                    .pids = &options->pids,
-                                    .container = options->container,
-                                    .net = options->net};
-    TRY(targets_find(&request, &targets));
-    struct plan_options plan = targets_plan_options(&targets, &request, kernel);
+    TRY(targets_find(&options->request, &targets));
+    struct plan_options plan = targets_plan_options(&targets, &options->request, kernel);
     plan.open_ended = false;
     if (debug_options.vmlinux)
         TRY(debug_check_vmlinux(kernel_object(kernel)));

@@ -1,4 +1,5 @@
-/* trace, count and record, which differ only in where the events go. */
+#include "cli/live.h"
+
 #include <pwd.h>
 #include <signal.h>
 #include <unistd.h>
@@ -7,7 +8,6 @@
 #include "base/notice.h"
 #include "base/parse.h"
 #include "capture/capture.h"
-#include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/results.h"
 #include "output/sites.h"
@@ -62,7 +62,7 @@ static struct error *check(const struct options *options, enum destination desti
     if (!options->arguments.count)
         return error_hint(error_usage("no probe is given"),
                           "for example: stacktap trace libc:inet_pton -- ping -6 -c1 ::1");
-    if (options->command && options->pids.count)
+    if (options->request.command && options->request.pids.count)
         return error_usage("-p and a command cannot go together; give one of them");
     return destination == RECORDED ? NULL : results_check(options, destination == COUNTED);
 }
@@ -70,14 +70,14 @@ static struct error *check(const struct options *options, enum destination desti
 static void say_who_runs(const struct options *options)
 {
     const char *invoker = getenv("SUDO_USER");
-    if (!options->command || !invoker)
+    if (!options->request.command || !invoker)
         return;
     const struct passwd *user = getpwuid(geteuid());
     if (user && strcmp(user->pw_name, invoker) != 0)
         notice(NOTICE_INFO,
                "%s runs as %s; to run it as yourself, put 'setpriv --reuid %s --regid %s "
                "--init-groups' before it",
-               options->command[0], user->pw_name, invoker, getenv("SUDO_GID") ?: invoker);
+               options->request.command[0], user->pw_name, invoker, getenv("SUDO_GID") ?: invoker);
 }
 
 static struct error *print_sites(const struct capture *capture)
@@ -123,31 +123,12 @@ static struct error *live_command(const struct options *options, enum destinatio
                                   int *status)
 {
     TRY(check(options, destination));
-    double usual_budget = options->command ? 0 : DEFAULT_BUDGET;
-    const struct request request = {.probes = &options->arguments,
-                                    .default_object = options->object,
-                                    .max_sites = (unsigned)options->max_probes,
-                                    .command = options->command,
-                                    .divert_output =
-                                        results_fill_stdout(options, destination == RECORDED),
-                                    .pids = &options->pids,
-                                    .comm = options->comm,
-                                    .cgroup = options->cgroup,
-                                    .container = options->container,
-                                    .net = options->net,
-                                    .netns = options->netns,
-                                    .duration = options->duration,
-                                    .max_hits = options->max_hits,
-                                    .interval = options->interval,
-                                    .counting = destination == COUNTED,
-                                    .user_stack = options->user_stack,
-                                    .kernel_stack = options->kernel_stack,
-                                    .copy_only = options->copy_only,
-                                    .max_stack = (unsigned)options->max_stack,
-                                    .budget = options->budget < 0 ? usual_budget : options->budget,
-                                    .max_rate = options->max_rate,
-                                    .buffer = options->buffer,
-                                    .limits = limits_from_environment()};
+    struct request request = options->request;
+    request.divert_output = results_fill_stdout(options, destination == RECORDED);
+    request.counting = destination == COUNTED;
+    request.limits = limits_from_environment();
+    if (request.budget < 0)
+        request.budget = request.command ? 0 : DEFAULT_BUDGET;
     struct capture *capture = NULL;
     struct error *error = capture_plan(&request, options->dry_run, &capture);
     if (!error)

@@ -4,8 +4,13 @@
 #include "base/mapped.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/debuginfo.h"
+#include "cli/doctor.h"
+#include "cli/list.h"
+#include "cli/live.h"
 #include "cli/messages.h"
+#include "cli/report.h"
+#include "cli/symbolize.h"
 
 enum {
     STATUS_FAILURE = 1,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "abi.h"
+#include "base/line_reader.h"
 #include "base/parse.h"
 #include "base/suggest.h"
 #include "object/debug_search.h"
@@ -77,8 +78,8 @@ static struct error *read_duration(const struct option_rule *rule, const char *v
 static struct error *read_size(const struct option_rule *rule, const char *value,
                                struct options *options)
 {
-    if (!parse_size(value, &options->buffer) || options->buffer < rule->least ||
-        options->buffer > rule->most)
+    if (!parse_size(value, &options->request.buffer) || options->request.buffer < rule->least ||
+        options->request.buffer > rule->most)
         return error_usage("'%s' is not a size from 4K to 1G", value);
     return NULL;
 }
@@ -88,16 +89,16 @@ static struct error *read_pids(const struct option_rule *rule, const char *value
 {
     (void)rule;
     SCOPED(heap) char *copy = xstrdup(value);
-    size_t before = options->pids.count;
+    size_t before = options->request.pids.count;
     for (char *rest = copy, *word; (word = strtok_r(rest, ", \n", &rest));) {
         uint64_t pid;
         if (!parse_number(word, &pid) || !pid || pid > INT32_MAX)
             return error_usage("'%s' is not a process id; to select by name, use --comm", word);
-        VEC_PUSH(&options->pids, pid);
+        VEC_PUSH(&options->request.pids, pid);
     }
-    if (options->pids.count == before)
+    if (options->request.pids.count == before)
         return error_usage("has no process id");
-    numbers_sort_unique(&options->pids);
+    numbers_sort_unique(&options->request.pids);
     return NULL;
 }
 
@@ -105,9 +106,10 @@ static struct error *read_stack(const struct option_rule *rule, const char *valu
                                 struct options *options)
 {
     bool both = !strcmp(value, "both");
-    options->user_stack = both || !strcmp(value, "user");
-    options->kernel_stack = both || !strcmp(value, "kernel");
-    if (!options->user_stack && !options->kernel_stack && strcmp(value, "none") != 0)
+    options->request.user_stack = both || !strcmp(value, "user");
+    options->request.kernel_stack = both || !strcmp(value, "kernel");
+    if (!options->request.user_stack && !options->request.kernel_stack &&
+        strcmp(value, "none") != 0)
         return error_usage("'%s' is not one of %s", value, rule->value);
     return NULL;
 }
@@ -115,8 +117,8 @@ static struct error *read_stack(const struct option_rule *rule, const char *valu
 static struct error *read_unwind(const struct option_rule *rule, const char *value,
                                  struct options *options)
 {
-    options->copy_only = !strcmp(value, "copy");
-    if (!options->copy_only && strcmp(value, "auto") != 0)
+    options->request.copy_only = !strcmp(value, "copy");
+    if (!options->request.copy_only && strcmp(value, "auto") != 0)
         return error_usage("'%s' is not one of %s", value, rule->value);
     return NULL;
 }
@@ -126,9 +128,10 @@ static struct error *read_budget(const struct option_rule *rule, const char *val
 {
     (void)rule;
     char *end;
-    options->budget = strtod(value, &end) / 100;
+    options->request.budget = strtod(value, &end) / 100;
     if (strcmp(value, "off") != 0 &&
-        ((*end && strcmp(end, "%") != 0) || !(options->budget > 0 && options->budget <= 1)))
+        ((*end && strcmp(end, "%") != 0) ||
+         !(options->request.budget > 0 && options->request.budget <= 1)))
         return error_usage("'%s' is neither a percentage above 0 and up to 100, nor 'off'", value);
     return NULL;
 }
@@ -199,31 +202,31 @@ static const struct option_rule rules[] = {
     {'p', "pid", "PID[,PID]", "these processes, with all their threads",
      LIVE | FOR(REPORT) | FOR(LIST), read_pids, 0, 0, 0},
     {0, "comm", "NAME", "processes or threads of this name",
-     LIVE | FOR(REPORT), read_string, AT(comm), 0, 0},
+     LIVE | FOR(REPORT), read_string, AT(request.comm), 0, 0},
     {0, "cgroup", "PATH", "this cgroup and those below it",
-     LIVE, read_string, AT(cgroup), 0, 0},
+     LIVE, read_string, AT(request.cgroup), 0, 0},
     {0, "container", "NAME|ID", "this container",
-     LIVE | FOR(REPORT) | FOR(LIST), read_string, AT(container), 0, 0},
+     LIVE | FOR(REPORT) | FOR(LIST), read_string, AT(request.container), 0, 0},
     {0, "probe", "PATTERN", "only the hits of these probes",
      FOR(REPORT), read_string, AT(probe), 0, 0},
     {0, "net", "FILTER", "sockets and packets that match a tcpdump filter",
-     LIVE | FOR(LIST), read_string, AT(net), 0, 0},
+     LIVE | FOR(LIST), read_string, AT(request.net), 0, 0},
     {0, "netns", "NAME|PATH", "sockets and packets of this network namespace",
-     LIVE, read_string, AT(netns), 0, 0},
+     LIVE, read_string, AT(request.netns), 0, 0},
     {'d', "duration", "DURATION", "stop after this long, such as 10s",
-     LIVE, read_duration, AT(duration), 0, 0},
+     LIVE, read_duration, AT(request.duration), 0, 0},
     {'n', "hits", "HITS", "stop after this many hits",
-     LIVE | FOR(REPORT), read_number, AT(max_hits), 1, INT64_MAX},
+     LIVE | FOR(REPORT), read_number, AT(request.max_hits), 1, INT64_MAX},
     {'x', "object", "FILE", "the program or library of probes that name none",
-     LIVE | FOR(LIST), read_string, AT(object), 0, 0},
+     LIVE | FOR(LIST), read_string, AT(request.default_object), 0, 0},
     {'e', "exe", "FILE", "the file whose link-time addresses these are",
-     FOR(SYMBOLIZE), read_string, AT(object), 0, 0},
+     FOR(SYMBOLIZE), read_string, AT(request.default_object), 0, 0},
     {0, "kernel", NULL, "the running kernel",
      FOR(SYMBOLIZE) | FOR(DEBUGINFO), read_flag, AT(kernel), 0, 0},
     {0, "probe-file", "FILE", "read probes from a file, one a line",
      LIVE, read_probe_file, 0, 0, 0},
     {0, "max-probes", "N", "allow this many sites (default 4096)",
-     LIVE, read_number, AT(max_probes), 1, 1000000},
+     LIVE, read_number, AT(request.max_sites), 1, 1000000},
     {0, "dry-run", NULL, "print the sites and attach nothing",
      LIVE, read_flag, AT(dry_run), 0, 0},
     {0, "lines", NULL, "show the lines of a place that can be probed",
@@ -235,7 +238,7 @@ static const struct option_rule rules[] = {
     {0, "stack", "both|user|kernel|none", "which stacks (default both)",
      LIVE | FOR(REPORT), read_stack, 0, 0, 0},
     {0, "max-stack", "N", "frames in each stack (default 256)",
-     LIVE | FOR(REPORT), read_number, AT(max_stack), 1, MAX_STACK},
+     LIVE | FOR(REPORT), read_number, AT(request.max_stack), 1, MAX_STACK},
     {0, "no-inline", NULL, "leave out inlined frames",
      PRINTING | FOR(SYMBOLIZE), read_flag, AT(no_inline), 0, 0},
     {0, "addresses", NULL, "show link-time address, run-time address and file offset",
@@ -251,7 +254,7 @@ static const struct option_rule rules[] = {
     {0, "budget", "PERCENT|off", "bound the cost (default 5, but off for a command)",
      LIVE, read_budget, 0, 0, 0},
     {0, "max-rate", "N", "take at most N stacks a second",
-     LIVE, read_number, AT(max_rate), 1, 1000000000},
+     LIVE, read_number, AT(request.max_rate), 1, 1000000000},
     {0, "buffer", "SIZE", "size of the ring buffer (default 8M)",
      LIVE, read_size, 0, 4096, 1 << 30},
     {'f', "format", "FORMAT", "text, json, perf, folded, pprof or flamegraph",
@@ -261,7 +264,7 @@ static const struct option_rule rules[] = {
     {'o', "output", "FILE", "write results here; - is standard output",
      LIVE | FOR(REPORT), read_string, AT(output), 0, 0},
     {'i', "interval", "INTERVAL", "print each interval; on a terminal, a live view",
-     FOR(COUNT), read_duration, AT(interval), 0, 0},
+     FOR(COUNT), read_duration, AT(request.interval), 0, 0},
     {'q', "quiet", NULL, "no progress or hints",
      ALL, read_flag, AT(quiet), 0, 0},
     {'v', "verbose", NULL, "say what is being done",
@@ -312,17 +315,20 @@ static struct error *read_option(enum command_id command, char ***arguments,
 
 struct error *options_parse(enum command_id command, char **arguments, struct options *options)
 {
-    *options = (struct options){.user_stack = true,
-                                .kernel_stack = true,
-                                .budget = -1,
-                                .max_stack = command == COMMAND_REPORT ? 0 : DEFAULT_MAX_STACK};
+    *options = (struct options){0};
+    options->request =
+        (struct request){.probes = &options->arguments,
+                         .user_stack = true,
+                         .kernel_stack = true,
+                         .budget = -1,
+                         .max_stack = command == COMMAND_REPORT ? 0 : DEFAULT_MAX_STACK};
     for (bool plain = false; *arguments; arguments++) {
         if (!plain && !strcmp(*arguments, "--")) {
             plain = true;
             if (!(LIVE & 1U << command))
                 continue;
-            options->command = arguments + 1;
-            return *options->command ? NULL : error_usage("no command follows --");
+            options->request.command = arguments + 1;
+            return *options->request.command ? NULL : error_usage("no command follows --");
         }
         if (!plain && **arguments == '-' && (*arguments)[1])
             TRY(read_option(command, &arguments, options));
@@ -335,7 +341,7 @@ struct error *options_parse(enum command_id command, char **arguments, struct op
 void options_guard(struct options *options)
 {
     strings_guard(&options->arguments);
-    VEC_FREE(&options->pids);
+    VEC_FREE(&options->request.pids);
 }
 
 void options_print_help(enum command_id command)

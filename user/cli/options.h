@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "capture/target/request.h"
 
 enum command_id {
     COMMAND_TRACE,
@@ -19,23 +20,13 @@ enum command_id {
  * -k, --debug-dir and --no-debuginfod go straight to debug_options. */
 struct options {
     struct strings arguments; /* probes (with those of --probe-file), files or addresses */
-    char **command;           /* after "--" */
+    /* As it was typed, so `budget` is negative if it was not given. `report` and `list` use the
+     * parts that apply to them, and `default_object` is also the file of -e. */
+    struct request request;
 
-    struct numbers pids;
-    const char *comm, *cgroup, *container, *net, *netns;
     const char *probe; /* report --probe */
-    uint64_t duration, max_hits, interval;
-
-    const char *object; /* -x, -e */
-    uint64_t max_probes;
     bool dry_run, lines, vars, kernel, count;
-
-    bool user_stack, kernel_stack; /* both by default */
-    uint64_t max_stack;            /* 256 by default, but 0 for report */
-    bool no_inline, addresses, copy_only;
-
-    double budget; /* a share; 0 for off, negative if not given */
-    uint64_t max_rate, buffer;
+    bool no_inline, addresses;
 
     const char *format, *output;
     bool quiet, verbose, help;
@@ -46,3 +37,7 @@ MUST_CHECK struct error *options_parse(enum command_id command, char **arguments
 void options_guard(struct options *options);
 /* Prints the options that a command takes. */
 void options_print_help(enum command_id command);
+
+/* What carries out a command. `status` starts at 0, and becomes the exit status if there is no
+ * error. */
+typedef struct error *command_function(const struct options *options, int *status);

@@ -1,3 +1,5 @@
+#include "cli/report.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,7 +11,6 @@
 #include "base/glob.h"
 #include "base/interrupt.h"
 #include "base/notice.h"
-#include "cli/commands.h"
 #include "cli/results.h"
 #include "container/container.h"
 #include "event/outfile.h"
@@ -79,9 +80,10 @@ static bool label_matches(const char *wanted, const struct container_label *labe
 static bool is_selected(const struct options *options, const struct event *event)
 {
     return (!options->probe || glob_matches(options->probe, event->probe)) &&
-           (!options->pids.count || numbers_contain(&options->pids, event->pid)) &&
-           (!options->comm || comm_matches(options->comm, event->comm)) &&
-           (!options->container || label_matches(options->container, &event->container));
+           (!options->request.pids.count || numbers_contain(&options->request.pids, event->pid)) &&
+           (!options->request.comm || comm_matches(options->request.comm, event->comm)) &&
+           (!options->request.container ||
+            label_matches(options->request.container, &event->container));
 }
 
 static struct error *deliver_selected(struct recording_reader *reader,
@@ -89,7 +91,7 @@ static struct error *deliver_selected(struct recording_reader *reader,
                                       uint64_t *delivered)
 {
     uint64_t seen = 0;
-    for (; !options->max_hits || *delivered < options->max_hits; seen++) {
+    for (; !options->request.max_hits || *delivered < options->request.max_hits; seen++) {
         if (recording_reader_is_drained(reader))
             TRY(sink->flush(sink, NULL));
         const struct event *next;
@@ -99,8 +101,8 @@ static struct error *deliver_selected(struct recording_reader *reader,
         if (!is_selected(options, next))
             continue;
         struct event event = *next;
-        event.kernel = options->kernel_stack ? event.kernel : NULL;
-        event.user = options->user_stack ? event.user : NULL;
+        event.kernel = options->request.kernel_stack ? event.kernel : NULL;
+        event.user = options->request.user_stack ? event.user : NULL;
         TRY(sink->add(sink, &event));
         ++*delivered;
     }
@@ -129,7 +131,7 @@ struct error *report_command(const struct options *options, int *status)
     file_raise_limit(); /* merging keeps every file open */
     signal(SIGPIPE, SIG_IGN);
     SCOPED(recording_reader)
-    struct recording_reader *reader = recording_reader_new(options->max_stack);
+    struct recording_reader *reader = recording_reader_new(options->request.max_stack);
     if (!options->arguments.count)
         TRY(add_input(reader, options, DEFAULT_RECORDING));
     VEC_EACH(path, &options->arguments)

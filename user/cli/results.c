@@ -13,9 +13,9 @@ struct error *results_check(const struct options *options, bool counting)
 {
     const struct format *format;
     TRY(format_find(options->format, &format));
-    if (options->interval && !counting)
+    if (options->request.interval && !counting)
         return error_usage("-i is for counts only");
-    if (options->interval && format->one_document)
+    if (options->request.interval && format->one_document)
         return error_usage("-f %s writes one document at the end, so it does not go with -i",
                            format->name);
     if (format->binary && outfile_is_stdout(options->output) && isatty(STDOUT_FILENO))
@@ -56,7 +56,7 @@ struct error *results_open(const struct options *options, bool counting, struct 
     struct view view = {.no_inline = options->no_inline,
                         .addresses = options->addresses,
                         .colour = terminal && !(no_colour && *no_colour)};
-    bool live = terminal && options->interval && !strcmp(format->name, "text");
+    bool live = terminal && options->request.interval && !strcmp(format->name, "text");
     *sink = live ? output_open_live(file, view) : output_open(format, file, view, counting);
     return NULL;
 }

@@ -1,8 +1,9 @@
+#include "cli/symbolize.h"
+
 #include <unistd.h>
 
 #include "base/line_reader.h"
 #include "base/parse.h"
-#include "cli/commands.h"
 #include "cli/symbolize_target.h"
 #include "object/debug_search.h"
 #include "output/json.h"
@@ -19,7 +20,7 @@ struct address_printer {
 
 static struct error *check(const struct options *options)
 {
-    if (!options->object == !options->kernel)
+    if (!options->request.default_object == !options->kernel)
         return error_hint(error_usage("give either -e FILE or --kernel"),
                           "-e takes a file's link-time addresses, and --kernel run-time ones");
     if (options->format && strcmp(options->format, "text") != 0 &&
@@ -75,7 +76,7 @@ struct error *symbolize_command(const struct options *options, int *status)
     SCOPED(symbolize_target) struct symbolize_target target = {0};
     SCOPED(outfile) struct outfile *file = NULL;
     TRY(check(options));
-    TRY(symbolize_target_open(options->object, &target));
+    TRY(symbolize_target_open(options->request.default_object, &target));
     if (target.kernel)
         TRY(debug_check_vmlinux(target.object));
     if (target.kernel && kernel_hides_addresses(target.kernel))

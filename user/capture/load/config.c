@@ -31,7 +31,7 @@ static void decide_settings(const struct request *request, const struct targets 
         .counting = request->counting,
         .timing = request->budget > 0,
         .cgroup_subsystem = targets->cgroup.subsystem,
-        .max_stack = request->max_stack,
+        .max_stack = (uint32_t)request->max_stack,
         .netns = targets->netns,
         .count_buffer_size = request->counting ? (uint32_t)MIN(ring, LARGEST_COUNT_BUFFER) : 0,
         .ring_size = (uint32_t)ring,

@@ -1,9 +1,11 @@
-/* What the user asked to capture. */
+/* What the user asked to capture. The command line is read straight into it, and every stage of a
+ * run reads it from here. NULL and 0 mean that something was not given. Strings are borrowed.
+ */
 #pragma once
 
 #include "base/vec.h"
 
-/* Lower limits than the built-in ones, from the environment. 0 leaves one as it is. */
+/* Lower limits than the built-in ones, from the environment. */
 struct limits {
     uint64_t table_memory; /* bytes of unwind tables in the kernel */
     uint64_t file_ids;     /* files that BPF can tell apart at one time */
@@ -13,19 +15,20 @@ struct limits {
 struct request {
     const struct strings *probes;
     const char *default_object;
-    unsigned max_sites;
+    uint64_t max_sites;
 
     char **command;
     bool divert_output; /* of the command, to standard error */
-    const struct numbers *pids;
+    struct numbers pids;
     const char *comm, *cgroup, *container, *net, *netns;
 
-    uint64_t duration, max_hits, interval; /* 0 for none */
+    uint64_t duration, interval; /* nanoseconds */
+    uint64_t max_hits;
     bool counting;
     bool user_stack, kernel_stack, copy_only;
-    unsigned max_stack;
-    double budget; /* a share of CPU time; 0 for none */
-    uint64_t max_rate;
-    uint64_t buffer; /* 0 for the default */
+    uint64_t max_stack;
+    double budget;     /* a share of CPU time, from 0 to 1 */
+    uint64_t max_rate; /* stacks a second */
+    uint64_t buffer;   /* bytes of the ring */
     struct limits limits;
 };

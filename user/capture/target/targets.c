@@ -195,8 +195,8 @@ struct error *targets_find(const struct request *request, struct targets *target
                                                          .under_seccomp = proc_status_number(
                                                              (uint64_t)getpid(), "Seccomp")});
     }
-    for (size_t i = 0; request->pids && i < request->pids->count; i++)
-        TRY(add_process(targets, request->pids->items[i]));
+    VEC_EACH(pid, &request->pids)
+        TRY(add_process(targets, *pid));
     numbers_sort_unique(&targets->pids);
     TRY(find_groups(request, targets));
     if (!targets->lookups.count && !targets->by_cgroup)
@@ -226,7 +226,7 @@ struct plan_options targets_plan_options(struct targets *targets, const struct r
         .counting = request->counting,
         .open_ended = targets->by_cgroup,
         .whole_host = !targets->pids.count && !targets->program,
-        .max_sites = request->max_sites ?: DEFAULT_MAX_SITES,
+        .max_sites = (unsigned)request->max_sites ?: DEFAULT_MAX_SITES,
         .kernel = kernel,
         .targets = targets->lookups.items,
         .target_count = targets->lookups.count,

@@ -44,10 +44,12 @@ static struct fragment instruction_key(const struct point *point)
 /* The keys of a call under a kretprobe or uretprobe: sp, and a number for the function, which tells
  * it from one that it tail-calls.
  */
-static void set_trampoline_keys(struct call_link *link, const struct planner *planner,
+static void set_trampoline_keys(struct call_link *link, const struct point *point,
                                 const struct arch *arch)
 {
-    struct op function = fragment_constant(planner->sites.count).ops[0];
+    /* A tail call leaves sp as it was, so the key must tell functions apart, in any file. */
+    uint64_t identity = point->address + (point->binary->object->serial << OFFSET_BITS);
+    struct op function = fragment_constant(identity).ops[0];
     link->entry_key = link->return_key = fragment_register(arch, arch->sp);
     if (arch->link == NO_REGISTER)
         fragment_offset(&link->return_key, -8);
@@ -65,7 +67,7 @@ static struct error *add_trampoline(struct planner *planner, struct point *point
     SCOPED(scope) struct scope scope = scope_of_point(&planner->environment, point);
     SCOPED(program) struct program on_entry = {0}, on_return = {0};
     struct call_link link = {.entry = &on_entry};
-    set_trampoline_keys(&link, planner, scope.arch);
+    set_trampoline_keys(&link, point, scope.arch);
     TRY(program_compile(planner->probe, &scope, entry->description, &link, &on_return));
     planner_set_program(entry, &on_entry, &scope);
     planner_set_program(site, &on_return, &scope);
