@@ -13,7 +13,8 @@
  * A site's program runs on a stack machine. Each entry is a number and a status. An operation whose
  * input is not VALUE_OK passes that status on, except that FALSE && x and TRUE || x are known.
  * Results go to fixed slots in the hit's value area, which starts zeroed: a status word and then
- * the data. Slot offsets and sizes are multiples of 8.
+ * the data. Slot offsets and sizes are multiples of 8. If both inputs have failed, the left one's
+ * status is passed on.
  */
 #define MAX_VALUES_SIZE 4096
 #define MAX_STRING 256
@@ -50,11 +51,11 @@ enum opcode {
     OP_ADD,
     OP_SUBTRACT,
     OP_MULTIPLY,
-    OP_DIVIDE, /* unsigned */
+    OP_DIVIDE, /* unsigned; gives 0 for a divisor of 0 */
     OP_AND,
     OP_OR,
     OP_XOR,
-    OP_SHIFT_LEFT,
+    OP_SHIFT_LEFT, /* both shifts take b modulo 64 */
     OP_SHIFT_RIGHT,
     OP_EQUAL,
     OP_LESS,
@@ -133,12 +134,10 @@ struct pending_call {
 /* ---- Sites ---- */
 
 enum site_flags {
-    SITE_SILENT = 1, /* runs its program and is no hit: the entry half of a return probe */
-    SITE_CONDITIONAL = 2,
-    SITE_HAS_TUPLE = 4,
-    SITE_NEEDS_PID = 8, /* its values mean something only within the process */
-    SITE_IN_KERNEL = 16,
-    SITE_TIMER = 32, /* fires in an interrupt of its own */
+    SITE_SILENT = 1,    /* runs its program and is no hit: the entry half of a return probe */
+    SITE_HAS_TUPLE = 2, /* stores a socket or a packet */
+    SITE_NEEDS_PID = 4, /* its values mean something only within the process */
+    SITE_TIMER = 8,     /* fires in an interrupt of its own */
 };
 
 struct site_entry {
@@ -150,12 +149,13 @@ struct site_entry {
     __u32 scratch_size; /* that, and the slots that only the program uses */
 };
 
-/* An attach cookie is a site's index, or this flag and a group in which the place decides: a
- * uprobe's file offset, or a kernel function's address rounded down to 8. */
+/* An attach cookie is a site's index, or this flag and the number of a group of sites. Within a
+ * group the address tells the site: a uprobe's file offset, or a kernel function's address rounded
+ * down to 8. */
 #define COOKIE_GROUP (1ULL << 32)
 
 struct group_key {
-    __u64 group, place;
+    __u64 group, address;
 };
 
 /* ---- Frames ----
@@ -390,7 +390,8 @@ enum process_verdict {
     PROCESS_BEFORE_EXEC
 };
 
-/* A wake-up costs more than a hit, so the drain says when it wants one. */
+/* A wake-up costs more than a hit, so the drain says when it needs one: never while it is busy, and
+ * while it polls only for an urgent record or a ring that is filling. */
 enum drain_state {
     DRAIN_BUSY,
     DRAIN_POLLING,
@@ -400,7 +401,8 @@ enum drain_state {
 #define FENTRY_PROGRAMS 4
 #define RULE_CACHE_BITS 16
 
-/* Fixed at load time. */
+/* The options of a run, fixed at load time so that the verifier drops the code that they rule out.
+ */
 struct settings {
     __u8 by_process, follow_forks, by_comm, by_cgroup, by_net, has_exclusions;
     __u8 user_stack, kernel_stack, walk_in_bpf, counting, timing;
@@ -424,7 +426,7 @@ struct settings {
     __u64 comm[2];
 };
 
-/* Mapped into user space. */
+/* The state of a run that BPF and user space both change. */
 struct control {
     __u32 running;
     __u32 drain;

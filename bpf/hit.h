@@ -139,10 +139,10 @@ GLOBAL deliver(struct scratch *s)
     __u64 size = sizeof(s->head) + (OPAQUE(s->word_count) & (RECORD_WORDS - 1)) * 8;
     __u64 wake = BPF_RB_NO_WAKEUP;
     /* Asking how full the ring is costs a call, so ask only after a good deal was sent. */
-    s->sent_unasked += size;
+    s->sent_since_check += size;
     if (copied || undecided || control.drain == DRAIN_ASLEEP ||
-        s->sent_unasked * settings.cpus >= settings.ring_size / 16) {
-        s->sent_unasked = 0;
+        s->sent_since_check * settings.cpus >= settings.ring_size / 16) {
+        s->sent_since_check = 0;
         wake = wake_flag(copied || undecided);
     }
     return !bpf_ringbuf_output(&ring, &s->head, size, wake);
@@ -162,10 +162,10 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     if (!*(volatile __u32 *)&control.running)
         return;
     if (settings.has_tuples && interrupt && (site->flags & SITE_HAS_TUPLE)) {
-        enum choice choice = choose_by_tuple(s);
-        if (choice == DROPPED)
+        enum selection selection = select_by_tuple(s);
+        if (selection == DROPPED)
             return;
-        s->head.key.flags |= choice == UNDECIDED ? HIT_UNDECIDED : 0;
+        s->head.key.flags |= selection == UNDECIDED ? HIT_UNDECIDED : 0;
     }
     bool decided = !(s->head.key.flags & HIT_UNDECIDED);
     if (decided) {
@@ -205,10 +205,10 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
     if (source != FROM_FENTRY && source != FROM_TRACEPOINT && source != FROM_PERF_EVENT &&
         !passes_guard(&site->guard, context))
         return;
-    enum choice choice = CHOSEN;
+    enum selection selection = SELECTED;
     __u64 cgroup = 0;
     if (!interrupt) {
-        if ((choice = choose_task(task, pid, &cgroup)) == DROPPED)
+        if ((selection = select_task(task, pid, &cgroup)) == DROPPED)
             return;
     } else if (((settings.by_process || settings.by_comm) && !settings.by_net) ||
                (settings.by_cgroup && !(site->flags & SITE_HAS_TUPLE))) {
@@ -222,13 +222,15 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
         return;
     }
     s->head = (struct hit_head){.pid = pid, .cpu = cpu, .key = {.site = index, .cgroup = cgroup}};
-    s->head.key.flags = (interrupt ? HIT_INTERRUPT : 0) | (choice == UNDECIDED ? HIT_UNDECIDED : 0);
+    s->head.key.flags =
+        (interrupt ? HIT_INTERRUPT : 0) | (selection == UNDECIDED ? HIT_UNDECIDED : 0);
     take_hit(s, context, source, site, counts);
     scratch_release(s);
 }
 
-/* Lets the budget sleep while all is quiet, and still see a flood at once. */
-static __always_inline void sound_alarm(void)
+/* Wakes the budget's thread, which sleeps long while probes are quiet and must see a flood at once.
+ */
+static __always_inline void send_alarm(void)
 {
     if (control.alarm_set && signal_drain(RECORD_ALARM))
         control.alarm_set = false;
@@ -244,7 +246,7 @@ static __always_inline int on_firing(void *context, enum source source, __u32 in
     select_hit(context, source, index, site, counts, start);
     if (start) {
         if (++counts->timed % (ALARM_FIRINGS / TIMED_SHARE) == 0)
-            sound_alarm();
+            send_alarm();
         __u64 time = bpf_ktime_get_ns() - start;
         counts->timed_ns += time < LONGEST_RUN ? time : LONGEST_RUN;
     }

@@ -159,7 +159,7 @@ GLOBAL read_packet(struct scratch *s, __u64 address)
     if (sk)
         read_socket(s, sk);
     tuple->state = 0;
-    /* In a socket's queue the device's place holds something else. */
+    /* While a packet is in a socket's queue, its `dev` field holds something else. */
     struct net_device *device = BPF_CORE_READ(skb, dev);
     struct net *net = device ? BPF_CORE_READ(device, nd_net.net) : NULL;
     if (net && BPF_CORE_READ(net, loopback_dev, nd_net.net) == net) {
@@ -288,7 +288,7 @@ static __always_inline int filter_run(struct scratch *s)
     return s->net.result != 0;
 }
 
-/* Judges the tuple just read, unless it has no addresses. */
+/* Runs the --net and --netns filters on the tuple that was just read. */
 GLOBAL filter_tuple(struct scratch *s)
 {
     if (!s || !s->net.tuple.version || !settings.filter_length)

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
-/* Whose hit it is, and whether that is someone the user asked for. */
+/* Finds the process and cgroup of a hit, and whether they are selected. */
 #pragma once
 
 #include "state.h"
 
-enum choice {
+enum selection {
     DROPPED,
-    CHOSEN,
+    SELECTED,
     UNDECIDED
 };
 
@@ -115,20 +115,21 @@ GLOBAL announce_cgroup(__u64 address)
     return 0;
 }
 
-static __always_inline enum choice choose_cgroup(__u64 id, __u64 address)
+static __always_inline enum selection select_cgroup(__u64 id, __u64 address)
 {
     const __u32 *known = bpf_map_lookup_elem(&cgroups, &id);
     __u32 verdict = known ? *known : CGROUP_UNDECIDED;
     if (!known)
         announce_cgroup(address);
     if (!settings.by_cgroup || verdict == CGROUP_SELECTED)
-        return CHOSEN;
+        return SELECTED;
     return verdict == CGROUP_REJECTED ? DROPPED : UNDECIDED;
 }
 
-static __always_inline enum choice choose_task(struct task_struct *task, __u32 pid, __u64 *cgroup)
+static __always_inline enum selection select_task(struct task_struct *task, __u32 pid,
+                                                  __u64 *cgroup)
 {
-    struct chosen *last = entry_of(&last_chosen, 0);
+    struct last_selected *last = entry_of(&last_selected, 0);
     if (!last ||
         (settings.by_comm && !has_wanted_comm(task) && !has_wanted_comm(task->group_leader)))
         return DROPPED;
@@ -137,29 +138,29 @@ static __always_inline enum choice choose_task(struct task_struct *task, __u32 p
     /* Read before the test, in case another hit comes between and changes it. */
     *cgroup = *(volatile __u64 *)&last->cgroup;
     if (last->process_and_tick == process_and_tick && last->cgroups == cgroups_of_task)
-        return CHOSEN;
+        return SELECTED;
     if (!process_is_selected(task, pid))
         return DROPPED;
     *cgroup = task_cgroup_id(task);
-    enum choice choice = choose_cgroup(*cgroup, 0);
-    if (choice == CHOSEN)
-        *last = (struct chosen){process_and_tick, cgroups_of_task, *cgroup};
-    return choice;
+    enum selection selection = select_cgroup(*cgroup, 0);
+    if (selection == SELECTED)
+        *last = (struct last_selected){process_and_tick, cgroups_of_task, *cgroup};
+    return selection;
 }
 
 /* An interrupt works for the cgroup of its socket, or else for the owner of its namespace. */
-static __always_inline enum choice choose_by_tuple(struct scratch *s)
+static __always_inline enum selection select_by_tuple(struct scratch *s)
 {
     struct cgroup *cgroup = (struct cgroup *)s->net.cgroup;
     if (cgroup && settings.cgroup_subsystem < 0 && BPF_CORE_READ(cgroup, self.parent)) {
         s->head.key.cgroup = BPF_CORE_READ(cgroup, kn, id);
-        return choose_cgroup(s->head.key.cgroup, s->net.cgroup);
+        return select_cgroup(s->head.key.cgroup, s->net.cgroup);
     }
     const __u64 *owner = entry_of(&netns_owners, s->net.netns);
     s->head.key.cgroup = owner ? *owner : 0;
     if (!settings.by_cgroup)
-        return CHOSEN;
+        return SELECTED;
     __u64 id = s->head.key.cgroup;
     const __u32 *verdict = bpf_map_lookup_elem(&cgroups, &id);
-    return verdict && *verdict == CGROUP_SELECTED ? CHOSEN : DROPPED;
+    return verdict && *verdict == CGROUP_SELECTED ? SELECTED : DROPPED;
 }

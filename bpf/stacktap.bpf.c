@@ -13,9 +13,9 @@ char licence[] SEC("license") = "Dual BSD/GPL";
     int name(context);                  \
     SEC(section) int name(context)
 
-static __always_inline __u32 site_in_group(__u64 cookie, __u64 place)
+static __always_inline __u32 site_in_group(__u64 cookie, __u64 address)
 {
-    struct group_key key = {(__u32)cookie, place};
+    struct group_key key = {(__u32)cookie, address};
     const __u32 *site = bpf_map_lookup_elem(&grouped_sites, &key);
     return site ? *site : ~0U;
 }
@@ -114,7 +114,7 @@ PROGRAM("raw_tp/sched_process_exec", on_exec, void *context)
     if (task_cgroup_id(parent) != task_cgroup_id(task))
         announce_cgroup(0);
     else
-        choose_cgroup(task_cgroup_id(task), 0);
+        select_cgroup(task_cgroup_id(task), 0);
     return 0;
 }
 

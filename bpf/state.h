@@ -70,7 +70,7 @@ struct scratch {
     __u64 registers[64]; /* a power of two, for masks */
     __u64 context;
     __u64 word_count;
-    __u64 sent_unasked;
+    __u64 sent_since_check;
 
     struct {
         __u32 next, end, depth, unused;
@@ -125,8 +125,8 @@ struct scratch {
     __u64 words[RECORD_WORDS + MAX_KERNEL_FRAMES];
 };
 
-/* Spares a run of hits from one process the look-ups that chose it, until the next tick. */
-struct chosen {
+/* Spares a run of hits from one process the look-ups that selected it, until the next tick. */
+struct last_selected {
     __u64 process_and_tick, cgroups, cgroup;
 };
 
@@ -142,7 +142,7 @@ struct control control;
         __uint(map_flags, flags);                             \
     } name SEC(".maps")
 
-/* User space sets the size of those that have one entry here. */
+/* User space resizes the maps that are declared with one entry. */
 MAP(scratches, ARRAY, __u32, struct scratch, 1, BPF_F_MMAPABLE);
 MAP(sites, ARRAY, __u32, struct site_entry, 1, 0);
 MAP(ops, ARRAY, __u32, struct op, 1, 0);
@@ -153,7 +153,7 @@ MAP(filter, ARRAY, __u32, struct sock_filter, MAX_FILTER_LENGTH, 0);
 MAP(zeros, ARRAY, __u32, __u8[sizeof(struct pending_call) + MAX_VALUES_SIZE], 1, 0);
 
 MAP(processes, HASH, __u32, __u32, 1, BPF_F_NO_PREALLOC);
-MAP(last_chosen, PERCPU_ARRAY, __u32, struct chosen, 1, 0);
+MAP(last_selected, PERCPU_ARRAY, __u32, struct last_selected, 1, 0);
 MAP(busy_processes, LRU_HASH, __u32, __u32, 1, 0);
 MAP(cgroups, HASH, __u64, __u32, 16384, BPF_F_NO_PREALLOC);
 MAP(netns_owners, HASH, __u32, __u64, 4096, BPF_F_NO_PREALLOC);
@@ -198,7 +198,7 @@ static __always_inline struct scratch *scratch_claim(__u32 cpu)
     return scratch;
 }
 
-/* Gives the index of the one it took, or -1. */
+/* Claims one of the scratch areas that belong to no CPU. Returns its index, or -1. */
 GLOBAL scratch_claim_spare(void)
 {
     for (__u32 slot = settings.cpus; slot < settings.scratch_slots; slot++)

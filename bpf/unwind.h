@@ -213,12 +213,12 @@ GLOBAL one_frame(struct scratch *s)
 {
     if (!s)
         return USER_COPIED;
-    __u64 pc = s->walk.pc, flags = s->walk.flags, place = pc - !(flags & FRAME_EXACT);
+    __u64 pc = s->walk.pc, flags = s->walk.flags, lookup = pc - !(flags & FRAME_EXACT);
     const struct mapping *mapping = &s->walk.current;
-    if (place - mapping->start >= mapping->size) {
-        if (!enter_mapping(s, place))
+    if (lookup - mapping->start >= mapping->size) {
+        if (!enter_mapping(s, lookup))
             return USER_COPIED;
-        *hint_for(s, place) = (__u8)s->walk.current_index;
+        *hint_for(s, lookup) = (__u8)s->walk.current_index;
         note_bias(s);
     }
     if (s->walk.frames >= settings.max_stack)
@@ -230,7 +230,7 @@ GLOBAL one_frame(struct scratch *s)
     if (mapping->tag == FRAME_ANONYMOUS)
         s->head.key.pid = s->head.pid;
     else
-        rule = find_rule(s, mapping->tag | (place - mapping->bias));
+        rule = find_rule(s, mapping->tag | (lookup - mapping->bias));
     if (RULE_KIND(rule) == RULE_MISS)
         return USER_COPIED;
     add_word(s, mapping->tag | (pc - mapping->bias) | flags |
@@ -263,10 +263,10 @@ static __always_inline __u64 run_of_frames(struct scratch *s, struct cached_rule
                              RULE_LINK | BASE_FP << RULE_BASE_SHIFT;
     const struct mapping *mapping = &s->walk.current;
     __u64 *out = &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
-    __u64 exact = s->walk.flags / FRAME_EXACT & 1, place = s->walk.pc - 1 + exact, sp = s->walk.sp;
+    __u64 exact = s->walk.flags / FRAME_EXACT & 1, lookup = s->walk.pc - 1 + exact, sp = s->walk.sp;
     __u64 taken = 0, rule = RULE_MISS;
-    for (; taken < RUN_LENGTH && place - mapping->start < mapping->size; taken++) {
-        __u64 key = place + mapping->to_frame, caller, fp;
+    for (; taken < RUN_LENGTH && lookup - mapping->start < mapping->size; taken++) {
+        __u64 key = lookup + mapping->to_frame, caller, fp;
         const volatile struct cached_rule *entry = cache_entry(cache, key);
         __u64 found = entry->rule;
         if ((entry->check ^ found) != key)
@@ -285,14 +285,14 @@ static __always_inline __u64 run_of_frames(struct scratch *s, struct cached_rule
             s->walk.fp = fp;
         }
         out[taken] = key + 1;
-        place = (caller & RETURN_ADDRESS_MASK) - 1;
+        lookup = (caller & RETURN_ADDRESS_MASK) - 1;
         sp = cfa + (__u64)CALLER_SP;
     }
     taken = OPAQUE(taken);
     if (taken) {
         out[0] = (out[0] - exact) | s->walk.flags;
         s->walk.flags = 0;
-        s->walk.pc = place + 1;
+        s->walk.pc = lookup + 1;
         s->walk.sp = sp;
         s->walk.frames += taken;
         s->word_count += taken;
@@ -309,9 +309,9 @@ GLOBAL some_runs(struct scratch *s)
     if (s->word_count >= RECORD_WORDS - 2 * RUNS_AT_ONCE * RUN_LENGTH)
         return USER_MAX_STACK;
     for (int run = 0; run < RUNS_AT_ONCE; run++) {
-        __u64 before = s->walk.frames, place = s->walk.pc - !(s->walk.flags & FRAME_EXACT);
+        __u64 before = s->walk.frames, lookup = s->walk.pc - !(s->walk.flags & FRAME_EXACT);
         if (before + RUN_LENGTH >= settings.max_stack ||
-            (place - s->walk.current.start >= s->walk.current.size && !follow_hint(s, place)))
+            (lookup - s->walk.current.start >= s->walk.current.size && !follow_hint(s, lookup)))
             return STUCK;
         if (RULE_KIND(run_of_frames(s, cache)) == RULE_END) {
             add_word(s, (s->walk.pc + s->walk.current.to_frame) | s->walk.flags);

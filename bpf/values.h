@@ -56,7 +56,8 @@ static __always_inline long read_number(__u64 address, __u64 size, bool user, __
     return failure;
 }
 
-/* Whether to bring in the page, or for a second time the next one, and try again. */
+/* Decides after a failed read of user memory whether to fault its page in and retry. The second
+ * retry faults in the next page, since a value may straddle two. */
 static __always_inline bool asks_for_page(struct scratch *s, const struct op *op, __u64 address)
 {
     if (!s->machine.may_fault || !(op->flags & OP_USER) || !address || s->machine.faults >= 2)
@@ -227,7 +228,7 @@ static __always_inline enum op_result store(struct scratch *s, const struct op *
     if (op->code == OP_STORE) {
         slot[1] = top.number;
     } else if (top.status != VALUE_OK) {
-        /* The status says it all. */
+        /* Only the status is stored. */
     } else if (op->code == OP_STORE_SOCKET || op->code == OP_STORE_PACKET) {
         if (settings.has_tuples && top.number)
             top.status = (__u8)store_tuple(s, top.number, op->slot, op->code == OP_STORE_SOCKET);

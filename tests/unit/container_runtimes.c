@@ -57,7 +57,7 @@ static struct container *container_at(const char *path)
     size_t count = 0;
     for (char *rest = copy; rest;)
         names[count++] = strsep(&rest, "/");
-    return container_of_cgroup(names, count, 0);
+    return container_of_cgroup(names, count);
 }
 
 /* "ID NAME POD", with a dash for what is unknown. */

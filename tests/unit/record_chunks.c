@@ -11,6 +11,7 @@
 #include "event/value.h"
 #include "record/reader.h"
 #include "record/writer.h"
+#include "symbol/fallback.h"
 #include "symbol/symbolizer.h"
 
 /* Large values fill a chunk with few hits. */

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "object/packages.h"
 #include "symbol/demangle.h"
+#include "symbol/fallback.h"
 #include "symbol/symbolizer.h"
 #include "symbol/symbols.h"
 

@@ -14,7 +14,7 @@ MUST_CHECK struct error *capture_plan(const struct request *request, bool dry,
 const struct plan *capture_sites(const struct capture *capture);
 /* Loads the programs and attaches them. No hit counts yet. */
 MUST_CHECK struct error *capture_attach(struct capture *capture);
-/* Makes the probes live, calls `announce` with their number of sites, starts the command, and gives
+/* Lets hits count, calls `announce` with their number of sites, starts the command, and gives
  * the sink every hit until the end. The summary lasts as long as the capture. */
 MUST_CHECK struct error *capture_run(struct capture *capture, struct sink *sink,
                                      void (*announce)(size_t sites), struct summary *summary);

@@ -7,6 +7,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/glob.h"
+#include "base/thread.h"
 #include "container/cgroup.h"
 #include "container/runtimes.h"
 
@@ -131,9 +132,9 @@ static struct container *container_at(const char *const *names, size_t count,
     return container_new(id, metadata.name, metadata.pod);
 }
 
-struct container *container_of_cgroup(const char *const *names, size_t count, uint32_t pid)
+struct container *container_of_cgroup(const char *const *names, size_t count)
 {
-    (void)pid; /* whatever a process could tell about itself, it could also forge */
+    ASSERT_MAY_WAIT();
     SCOPED(named_list) struct named_list list = {0};
     SCOPED(container) struct container *outermost = NULL;
     /* The root has no name. */

@@ -12,10 +12,10 @@ struct container {
     char *name, *pod; /* NULL if the runtime gives none */
 };
 
-/* `names` are the parts of a cgroup's path, outermost first. `pid` is a process in it, which may
- * have ended, or 0. NULL if the cgroup is no container's. Reads the
- * runtimes' state files, which can take long. */
-struct container *container_of_cgroup(const char *const *names, size_t count, uint32_t pid);
+/* `names` are the parts of a cgroup's path, outermost first. NULL if the cgroup is no container's.
+ * It asks the runtimes' state files, which can take long, and never a process, which could forge
+ * the answer. */
+struct container *container_of_cgroup(const char *const *names, size_t count);
 /* Both accept NULL. */
 struct container *container_hold(struct container *container);
 void container_release(struct container *container);

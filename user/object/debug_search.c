@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/glob.h"
 #include "base/map.h"
+#include "base/thread.h"
 #include "object/debuginfod.h"
 #include "object/packages.h"
 
@@ -273,6 +274,7 @@ static void read_debuglink(struct search_state *state, struct elf_file *program)
 
 struct elf_file *debug_file_find(const struct debug_search *search)
 {
+    ASSERT_MAY_WAIT();
     const struct object *object = search->object;
     struct search_state state = {.search = search, .build_id = object->build_id};
     if (search->program)

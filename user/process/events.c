@@ -51,7 +51,8 @@ struct mmap_event {
     char path[];
 };
 
-/* Of fork and exit. That of exec starts the same, with a tid in place of the parent. */
+/* The record of a fork or an exit. That of an exec starts the same, with a tid in place of the
+ * parent. */
 struct task_event {
     struct perf_event_header header;
     uint32_t pid, parent, tid;
@@ -144,7 +145,8 @@ void process_events_free(struct process_events *events)
 }
 
 /* The kernel tells of a loss only with the next event that fits, which may never come. So a buffer
- * that has been too full for some event counts as having lost one. Gives when, or 0. */
+ * that has been too full for some event counts as having lost one. Returns the time after which
+ * events were lost, or 0. */
 static uint64_t read_buffer(struct process_events *events, struct buffer *buffer)
 {
     struct perf_event_mmap_page *page = buffer->page;
@@ -175,7 +177,7 @@ static int compare_pending(const void *left, const void *right)
     return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
 }
 
-/* Returns whether it is a fork. */
+/* Applies one event. Returns whether it is the birth of a process. */
 static bool apply(const struct process_events *events, const struct pending *pending,
                   struct address_spaces *spaces)
 {

@@ -5,7 +5,8 @@
 
 struct process_events;
 
-/* With no pids, follows the whole host. `epoll` is told when there are events. */
+/* Follows those processes, or for no pids the whole host. `epoll` is told when there are events.
+ * The result is to be freed even after a failure. */
 MUST_CHECK struct error *process_events_start(const struct numbers *pids, bool descendants,
                                               int epoll, struct process_events **events);
 void process_events_free(struct process_events *events);

@@ -138,7 +138,7 @@ struct file *files_open_mapped(struct files *files, const struct mapped_file *ma
     return file;
 }
 
-/* Every process of the tracer's own architecture has the same one as the tracer. */
+/* Every process of the tracer's own architecture has the same vDSO as the tracer. */
 struct file *files_vdso(struct files *files)
 {
     const Elf64_Ehdr *header =

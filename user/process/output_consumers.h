@@ -1,3 +1,4 @@
+/* Finds the processes that take stacktap's output. */
 #pragma once
 
 #include "base/vec.h"

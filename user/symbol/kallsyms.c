@@ -5,6 +5,7 @@
 
 #include "base/glob.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 /* The linker script's labels, which share an address with a function or stand before padding. */
 static bool is_boundary(const char *name)
@@ -49,6 +50,7 @@ static void read_line(char *line, struct symbols *core, struct symbols *loaded)
 
 bool kallsyms_read(const char *path, struct symbols *core, struct symbols *loaded)
 {
+    ASSERT_MAY_WAIT();
     SCOPED(stream) FILE *stream = fopen(path, "re");
     SCOPED(heap) char *line = NULL;
     for (size_t room = 0; stream && getline(&line, &room, stream) > 0;)

@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "base/thread.h"
 #include "symbol/fallback.h"
 #include "symbol/kallsyms.h"
 
@@ -459,6 +460,7 @@ static struct object *object_at(struct kernel *kernel, uint64_t address)
 
 struct kernel_location kernel_locate(struct kernel *kernel, uint64_t runtime_address)
 {
+    ASSERT_MAY_WAIT();
     pthread_mutex_lock(&kernel->lock);
     load_once(kernel);
     struct kernel_location location = {.address = runtime_address};

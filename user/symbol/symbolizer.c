@@ -55,12 +55,12 @@ struct symbolizer {
 
     /* By address: [0] for return addresses and [1] for exact ones. Each keeps the most recently
      * used, and goes with the symbolizer. */
-    struct cache namings[2];
+    struct cache results[2];
     /* By the address of the mangled name, which is in one of the files: so they bound its size. */
     struct map demangled;
 };
 
-/* A naming while it is put together. */
+/* A struct symbolized while it is put together. */
 struct draft {
     struct symbolized *symbolized;
     uint64_t address; /* in the file */
@@ -98,8 +98,8 @@ struct symbolizer *symbolizer_open(struct object *object, enum symbolizer_depth 
     struct symbolizer *symbolizer = NEW(struct symbolizer);
     symbolizer->object = object;
     symbolizer->depth = depth;
-    for (size_t i = 0; i < ARRAY_SIZE(symbolizer->namings); i++)
-        symbolizer->namings[i] =
+    for (size_t i = 0; i < ARRAY_SIZE(symbolizer->results); i++)
+        symbolizer->results[i] =
             (struct cache){.limit = MAX_CACHED_NAMINGS, .destroy = release_cached};
     if (object->kind == OBJECT_JIT && object->map_path && !object->recorded)
         symbolizer->jit = perf_map_open(object->root, object->map_path);
@@ -111,8 +111,8 @@ void symbolizer_close(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     symbolizer_close(symbolizer->successor);
-    for (size_t i = 0; i < ARRAY_SIZE(symbolizer->namings); i++)
-        cache_guard(&symbolizer->namings[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(symbolizer->results); i++)
+        cache_guard(&symbolizer->results[i]);
     map_clear(&symbolizer->demangled, free);
     perf_map_close(symbolizer->jit);
     go_table_close(symbolizer->go);
@@ -469,7 +469,7 @@ static void find_file_offset(struct symbolizer *symbolizer, struct draft *draft)
 }
 
 /* A perf map or a recording can replace a name at any time. If the symbol is `transient` like
- * those, the naming gets its own copy, and of the function's name if that comes from the symbol. */
+ * those, the result gets its own copy, and of the function's name if that comes from the symbol. */
 static struct symbolized *finish_draft(struct symbolizer *symbolizer, const struct draft *draft,
                                        bool transient)
 {
@@ -567,12 +567,12 @@ const struct symbolized *symbolizer_name(struct symbolizer *symbolizer, uint64_t
         return symbolizer_name(symbolizer->successor, address, exact);
     const struct symbol *jit_symbol =
         symbolizer->jit ? perf_map_at(symbolizer->jit, address - !exact) : NULL;
-    struct symbolized *symbolized = cache_get(&symbolizer->namings[exact], KEY(address));
+    struct symbolized *symbolized = cache_get(&symbolizer->results[exact], KEY(address));
     if (symbolized && (!symbolizer->jit || is_current(symbolized, jit_symbol)))
         return symbolized;
     if (first_time(symbolizer, PART_EXPLANATION))
         explain_missing_dwarf(symbolizer);
     symbolized = make_naming(symbolizer, address, exact, jit_symbol);
     report_damage(symbolizer);
-    return cache_put(&symbolizer->namings[exact], KEY(address), symbolized, 1);
+    return cache_put(&symbolizer->results[exact], KEY(address), symbolized, 1);
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "object/object.h"
-#include "symbol/fallback.h"
 
 struct source_frame {
     const char *function; /* demangled; NULL if unknown */
@@ -26,7 +25,7 @@ struct symbolized {
     struct source_frame frames[];
 };
 
-/* Keep a naming and its strings past the next symbolizer_name, though not past its symbolizer. For
+/* Keep a result and its strings past the next symbolizer_name, though not past its symbolizer. For
  * the symbolizer's thread. Both accept NULL. */
 void symbolized_hold(const struct symbolized *symbolized);
 void symbolized_release(const struct symbolized *symbolized);

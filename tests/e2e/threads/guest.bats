@@ -1,4 +1,4 @@
-# Under ThreadSanitizer, what needs a guest. Only containers get probes in files that are mapped late.
+# Under ThreadSanitizer, what needs a guest.
 load ../helpers
 load ../containers
 load ../threads

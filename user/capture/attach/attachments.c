@@ -69,11 +69,6 @@ void attachments_free(struct attachments *attachments)
     free(attachments);
 }
 
-static bool is_uprobe(const struct site *site)
-{
-    return site->kind == SITE_UPROBE || site->kind == SITE_URETPROBE;
-}
-
 /* The state of one call that adds sites. */
 struct grouping {
     const struct object *identified;
@@ -94,7 +89,7 @@ static struct location location_of(const struct attachments *attachments, struct
     struct location location = {.address = site->runtime_address,
                                 .kind = site->kind,
                                 .silent = site->entry.flags & SITE_SILENT};
-    if (!is_uprobe(site))
+    if (!site_is_uprobe(site))
         return location;
     if (grouping->identified != site->object)
         programs_identify(attachments->programs, site->object->fd, &grouping->identity);
@@ -129,7 +124,7 @@ static struct error *add_sites(struct attachments *attachments, const struct sit
         struct site *site = *each;
         struct probed_location key = {location_of(attachments, &grouping, site), site->probe};
         const struct object *other =
-            is_uprobe(site) ? map_get(&attachments->planned, KEY(key)) : NULL;
+            site_is_uprobe(site) ? map_get(&attachments->planned, KEY(key)) : NULL;
         if (other && other != site->object)
             continue;
         if (planned)
@@ -279,7 +274,7 @@ void attachments_clear_children(struct attachments *attachments)
     uint64_t self = (uint64_t)getpid();
     struct attach_context context = {programs, attachments->table, {&self, 1, 1}, false};
     VEC_EACH(group, &attachments->groups) {
-        if (!(*group)->armed || !(*group)->indexes.count || !is_uprobe((*group)->first))
+        if (!(*group)->armed || !(*group)->indexes.count || !site_is_uprobe((*group)->first))
             continue;
         SCOPED(group) struct group twin = {.first = (*group)->first};
         VEC_EACH(index, &(*group)->indexes)

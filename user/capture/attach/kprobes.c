@@ -79,7 +79,7 @@ static int attach_one(const struct attach_context *context, struct group *group,
 {
     const struct site *site = group_site(context, index);
     SCOPED(heap) char *target = target_of(site);
-    bool returning = site->kind == SITE_KRETPROBE;
+    bool returning = site_is_return(site);
     /* Only tracefs lets more than a few calls wait for their return, and tells how many could not.
      */
     if (returning && feature_present(FEATURE_TRACEFS)) {
@@ -104,8 +104,8 @@ static bool is_entry(const struct site *site)
            site->runtime_address % 8 == 0;
 }
 
-/* An event of many probes is detached in the time of one. They go by name, since the kernel takes
- * any two that are given by address for the same. */
+/* A tracefs event with many probes is detached as quickly as one probe. They are defined by name,
+ * since the kernel takes any two that are given by address for the same. */
 static struct error *attach_as_one_event(const struct attach_context *context, struct group *group,
                                          struct remaining *left)
 {

@@ -44,17 +44,10 @@ struct error *late_files_start(struct late_files_setup setup, struct late_files 
     return worker_start(THREAD_RESOLVER, files, &files->resolver);
 }
 
-static void release_sites(struct late_file *file)
-{
-    VEC_EACH(site, &file->sites)
-        site_release(*site);
-    VEC_FREE(&file->sites);
-}
-
 static void free_file(void *data)
 {
     struct late_file *file = data;
-    release_sites(file);
+    sites_release(&file->sites);
     object_release(file->object);
     free(file);
 }
@@ -102,7 +95,7 @@ static void attach_sites(struct late_files *files, struct late_file *file)
 {
     SCOPED(error)
     struct error *error = attachments_add_late(files->setup.attachments, &file->sites);
-    release_sites(file);
+    sites_release(&file->sites);
     file->state = error ? LATE_WITHOUT_SITES : LATE_PROBED;
     if (error)
         attachments_remove(files->setup.attachments, file->object);

@@ -41,7 +41,7 @@ struct error *throttle_start(double share, const struct plan *plan, const struct
                                   .fixed_traps = xcalloc(plan->names.count, sizeof(double))};
     VEC_EACH(site, &plan->sites) {
         enum site_kind kind = (*site)->kind;
-        if (kind != SITE_UPROBE && kind != SITE_URETPROBE)
+        if (!site_is_uprobe(*site))
             throttle->fixed_traps[(*site)->probe] =
                 kind == SITE_PROFILE || kind == SITE_WATCH ? INTERRUPT_TRAP : KERNEL_TRAP;
     }

@@ -26,13 +26,13 @@ static uint32_t own_namespace(void)
 }
 
 int tracefs_event_add(struct tracefs_event *event, const char *file, const char *kind,
-                      const char *place)
+                      const char *target)
 {
     static atomic_uint events;
     if (!event->file)
         snprintf(event->name, sizeof(event->name), GROUP_PREFIX "%" PRIx32 "_%d/e%d_%u",
                  own_namespace(), getpid(), getpid(), ++events);
-    SCOPED(heap) char *line = xformat("%s:%s %s\n", kind, event->name, place);
+    SCOPED(heap) char *line = xformat("%s:%s %s\n", kind, event->name, target);
     int failure = append(file, line);
     if (!failure)
         event->file = file;

@@ -1,5 +1,5 @@
 /* Probe events that are defined in tracefs. They outlive a tracer that is killed, so each is named
- * for its owner, and a later run removes those of the dead.
+ * for its owner, and a later run removes those whose owner has gone.
  */
 #pragma once
 
@@ -10,13 +10,15 @@ struct tracefs_event {
     char name[64];    /* "group/event" */
 };
 
-/* Adds a probe to the event. `kind` is "p", "r" or "rMAXACTIVE". Returns 0 or an errno value. */
+/* Adds a probe to the event. `kind` is "p", "r" or "rMAXACTIVE". `target` says where, in the syntax
+ * of that file. Returns 0 or an errno value. */
 int tracefs_event_add(struct tracefs_event *event, const char *file, const char *kind,
-                      const char *place);
+                      const char *target);
 /* The number that perf_event_open takes, or 0. */
 unsigned long tracefs_event_id(const struct tracefs_event *event);
 /* How often a kernel probe of the event could not fire. */
 unsigned long tracefs_event_misses(const struct tracefs_event *event);
-/* Once no perf event uses it. Leaves it empty. */
+/* Removes the event, which no perf event may be using, and leaves the structure empty. */
 void tracefs_event_remove(struct tracefs_event *event);
+/* Removes the events of stacktap runs that were killed. */
 void tracefs_events_remove_stale(void);

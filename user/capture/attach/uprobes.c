@@ -5,11 +5,11 @@
  * no program, which places the breakpoints; and not inherited, to carry the program. One event
  * cannot do both, since the kernel takes the program away from all when the first child exits.
  *
- * An inherited event remembers the task that it was made for, and the breakpoints stay in a process
- * as long as one such event lives. But to switch quickly between related tasks the kernel swaps
- * their events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an event
- * that samples its own count prevents the swap. Before that, each descendant is given an event of
- * its own, a pin, as soon as it is seen.
+ * An inherited perf event remembers the task that it was made for, and the breakpoints stay in a
+ * process as long as one such event lives. But to switch quickly between related tasks the kernel
+ * swaps their events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an
+ * event that samples its own count prevents the swap. Before that, each descendant is given an
+ * event of its own, a pin, as soon as it is seen.
  */
 #include "capture/attach/uprobes.h"
 
@@ -47,7 +47,7 @@ static int link_many(const struct attach_context *context, struct group *group, 
         .semaphores = (uintptr_t)(offsets + count),
         .cookies = (uintptr_t)indexes,
         .count = (uint32_t)count,
-        .flags = group->first->kind == SITE_URETPROBE ? UPROBE_MULTI_RETURN : 0};
+        .flags = site_is_return(group->first) ? UPROBE_MULTI_RETURN : 0};
     size_t before = group->fds.count;
     for (size_t i = 0; i < context->pids.count || !i; i++) {
         attributes.pid = context->pids.count ? (uint32_t)context->pids.items[i] : 0;
@@ -83,10 +83,9 @@ static int define(const struct attach_context *context, struct group *group, con
         text_printf(&target, "%s:0x%" PRIx64, path, site->file_offset);
         if (site->semaphore)
             text_printf(&target, "(0x%" PRIx64 ")", site->semaphore);
-        int failure =
-            tracefs_event_add(VEC_LAST(&group->events), "uprobe_events",
-                              site->kind == SITE_URETPROBE ? "r" : "p", text_string(&target))
-                ?: group_map_address(context, group, site->file_offset, indexes[i]);
+        int failure = tracefs_event_add(VEC_LAST(&group->events), "uprobe_events",
+                                        site_is_return(site) ? "r" : "p", text_string(&target))
+                          ?: group_map_address(context, group, site->file_offset, indexes[i]);
         if (failure)
             return failure;
     }
@@ -174,9 +173,8 @@ static struct error *attach_singly(const struct attach_context *context, struct 
         struct perf_event_attr attributes = {.type = probe_event_type("uprobe"),
                                              .uprobe_path = (uintptr_t)path,
                                              .probe_offset = site->file_offset,
-                                             .config =
-                                                 (site->kind == SITE_URETPROBE ? PMU_RETURN : 0) |
-                                                 site->semaphore << PMU_SEMAPHORE_SHIFT};
+                                             .config = (site_is_return(site) ? PMU_RETURN : 0) |
+                                                       site->semaphore << PMU_SEMAPHORE_SHIFT};
         int failure = 0;
         for (size_t i = 0; (i < pids || !i) && (!failure || failure == ESRCH); i++)
             failure = group_link(group,
@@ -196,8 +194,8 @@ struct error *attach_uprobes(const struct attach_context *context, struct group 
         group->method = "uprobe_multi";
         return attach_many(context, group, path, group->indexes.items, group->indexes.count);
     }
-    /* An event of many probes is detached in the time of one. And the uprobe PMU wants
-     * CAP_SYS_ADMIN. */
+    /* A tracefs event with many probes is detached as quickly as one probe, and the uprobe PMU
+     * needs CAP_SYS_ADMIN. */
     if ((context->descendants || group->indexes.count > 1 || !has_capability(CAP_SYS_ADMIN)) &&
         feature_present(FEATURE_TRACEFS)) {
         group->method = "tracefs uprobe";

@@ -95,7 +95,7 @@ static void learn(struct cgroups *cgroups, const struct sighting *seen)
     SCOPED(container) struct container *previous = known->container;
     struct container *container = previous && previous->name
                                       ? container_hold(previous)
-                                      : container_of_cgroup(seen->names, seen->depth, seen->pid);
+                                      : container_of_cgroup(seen->names, seen->depth);
     bool selected = (!cgroups->setup->targets->cgroup.id || seen->within) &&
                     (!wanted || (container && container_matches(container, wanted)));
     pthread_mutex_lock(&cgroups->lock);

@@ -52,7 +52,7 @@ static bool start_at_site(struct kernel *kernel, const struct site *site, const 
         while (skip < count && addresses[skip] - site->runtime_address >= ENTRY_SPAN &&
                is_tracers(kernel, addresses[skip]))
             skip++;
-    if (site->kind == SITE_KPROBE || site->kind == SITE_KRETPROBE)
+    if (site_is_kprobe(site))
         VEC_PUSH(chain, site->runtime_address);
     if (site->kind == SITE_KPROBE) {
         skip += skip < count && addresses[skip] - site->runtime_address < ENTRY_SPAN;

@@ -53,7 +53,7 @@ static void choose_fentry(const struct plan *plan, struct load_config *config)
     for (uint32_t index = 0; index < plan->sites.count; index++) {
         const struct site *site = plan->sites.items[index];
         /* A user site may be left out as a repeat, which would shift the indexes after it. */
-        if (site->kind == SITE_UPROBE || site->kind == SITE_URETPROBE)
+        if (site_is_uprobe(site))
             return;
         if (site->kind != SITE_KPROBE || !site->reads_arguments || !site->plain_arguments ||
             !site->unique_name || site->module || !feature_present(FEATURE_FENTRY))

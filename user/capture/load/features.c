@@ -137,7 +137,7 @@ static int link_to_directory(int program, uint32_t pid)
 }
 
 /* A kernel that has the link refuses a directory with EBADF. At first its pid filter passed one
- * thread only; the change that mended that also made a negative pid EINVAL. */
+ * thread only; the change that fixed that also made a negative pid EINVAL. */
 static int try_uprobe_multi(void)
 {
     SCOPED(fd)

@@ -23,14 +23,14 @@ enum feature {
 };
 
 bool feature_present(enum feature feature);
-/* The error says what is missing, why, and how to mend it. */
+/* The error says what is missing, why, and how to fix it. */
 MUST_CHECK struct error *feature_require(enum feature feature);
-/* As in STACKTAP_FEATURES. */
+/* A feature's name in STACKTAP_FEATURES. */
 const char *feature_name(enum feature feature);
 
 /* Whether stacktap's programs can be loaded at all. Also checks STACKTAP_FEATURES. */
 MUST_CHECK struct error *features_require_bpf(void);
-/* The parts of that. */
+/* The single checks of features_require_bpf, for `doctor`. */
 MUST_CHECK struct error *features_require_btf(void);
 MUST_CHECK struct error *features_require_privilege(void);
 MUST_CHECK struct error *features_require_no_lockdown(void);

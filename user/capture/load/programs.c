@@ -175,14 +175,14 @@ static struct error *find_own_pid(struct settings *settings)
     settings->pid_namespace = proc_namespace("/proc/self/ns/pid");
     if (settings->pid_namespace == INITIAL_PID_NAMESPACE)
         return NULL;
-    struct programs scout = {
+    struct programs minimal = {
         .config = {.settings = {.scratch_slots = 1, .ring_size = (uint32_t)getpagesize()},
                    .wanted[PROGRAM_IDENTIFY] = true}};
     struct identity own = {0};
-    struct error *error = load(&scout);
-    if (!error && !run_identify(&scout, NULL, &own))
+    struct error *error = load(&minimal);
+    if (!error && !run_identify(&minimal, NULL, &own))
         error = error_errno(errno, "cannot run a BPF program");
-    unload(&scout);
+    unload(&minimal);
     settings->tracer_pid = own.pid;
     settings->pid_level = own.pid_level;
     settings->pid_namespace = own.pid_namespace;

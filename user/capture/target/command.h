@@ -14,11 +14,14 @@ struct command {
     bool released, held;
 };
 
-/* With `divert_output`, what it prints goes to standard error. */
+/* Forks the child that will run the command. With `divert_output`, what it prints goes to standard
+ * error. */
 MUST_CHECK struct error *command_fork(const char *path, char **arguments, bool divert_output,
                                       struct command *command);
-/* Lets it run. With `hold`, it stops once its program is mapped, until command_continue. */
+/* Lets the command exec. With `hold`, it stops once its program is mapped, until command_continue.
+ */
 MUST_CHECK struct error *command_release(struct command *command, bool hold);
 void command_continue(struct command *command);
-/* Gives its status as a shell would. One that is still running is sent SIGTERM, and counts as 0. */
+/* Returns the command's exit status as a shell would. One that is still running is sent SIGTERM,
+ * and counts as 0. */
 int command_finish(struct command *command);

@@ -1,4 +1,4 @@
-/* Who is to be traced, as things stand at the start. */
+/* The processes, cgroups and files that are selected, as they are at the start of a run. */
 #pragma once
 
 #include "capture/target/request.h"
@@ -16,7 +16,7 @@ struct targets {
     VEC(struct plan_target) lookups; /* where each target finds its libraries */
 };
 
-/* Reads only the selection from the request. Needs no BPF. */
+/* Fills in zeroed targets from the selecting options of the request. Needs no BPF. */
 MUST_CHECK struct error *targets_find(const struct request *request, struct targets *targets);
 void targets_guard(struct targets *targets);
 /* The options for a plan on these targets. They borrow from both arguments. */
