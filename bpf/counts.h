@@ -19,7 +19,8 @@ _Static_assert(COUNT_BUFFER_SLACK >= RECORD_WORDS * 8 + 1024, "the count buffer'
 
 static __always_inline struct count_buffer *count_buffer_of(const struct scratch *s)
 {
-    return entry_of(&count_buffers, s->stamp & 1);
+    /* Older kernels verify functions that are never called, and the map is then too small. */
+    return settings.counting ? entry_of(&count_buffers, s->stamp & 1) : NULL;
 }
 
 /* The key and the words after it, padded with zeros to whole blocks. */
