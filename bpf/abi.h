@@ -160,7 +160,7 @@ struct group_key {
 
 /* ---- Frames ----
  *
- * A user frame is one word: an object's id and a file offset, or an address in anonymous memory.
+ * A user frame is one word: a file's id and a file offset, or an address in anonymous memory.
  */
 #define FRAME_BIAS \
     (1ULL << 63) /* no frame: run-time address minus file offset of those that follow */
@@ -169,7 +169,7 @@ struct group_key {
 #define FRAME_GUESSED (1ULL << 60) /* reached through the frame pointer */
 #define FRAME_PAYLOAD ((1ULL << 60) - 1)
 #define OFFSET_BITS 40
-#define MAX_OBJECT_ID ((1U << 20) - 1)
+#define MAX_FILE_ID ((1U << 20) - 1)
 
 /* Which file a mapping shows. The stamp tells a rewritten file or a reused inode from the old. */
 struct file_key {
@@ -238,12 +238,12 @@ struct table_page {
 };
 
 struct page_key {
-    __u32 object, page;
+    __u32 file_id, page;
 };
 
 /* The value for a file that has a table. */
 struct table_entry {
-    __u32 object;
+    __u32 file_id;
     __u32 used; /* the low half of the last epoch in which a walk entered the file */
 };
 

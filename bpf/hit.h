@@ -65,7 +65,8 @@ static __always_inline bool passes_guard(const struct guard *guard, void *regist
     return (((value & guard->mask) - guard->low) & guard->mask) <= guard->span;
 }
 
-/* Spaces stacks evenly, but lets a short burst through. */
+/* Whether --max-rate allows a stack now. It admits them at even intervals, apart from a short
+ * burst. */
 static __always_inline bool within_rate(void)
 {
     __u64 now = bpf_ktime_get_ns();
@@ -240,10 +241,12 @@ static __always_inline int on_firing(void *context, enum source source, __u32 in
 {
     const struct site_entry *site = entry_of(&sites, index);
     struct probe_counters *counts = site ? entry_of(&counters, site->probe) : NULL;
-    if (!site || !counts || !*(volatile __u32 *)&control.running)
+    if (!site || !counts)
         return 0;
     __u64 start = settings.timing && counts->fired++ % TIMED_SHARE == 0 ? bpf_ktime_get_ns() : 0;
-    select_hit(context, source, index, site, counts, start);
+    /* A trap costs the target before and after the run too, so the budget must see it. */
+    if (*(volatile __u32 *)&control.running)
+        select_hit(context, source, index, site, counts, start);
     if (start) {
         if (++counts->timed % (ALARM_FIRINGS / TIMED_SHARE) == 0)
             send_alarm();

@@ -98,7 +98,7 @@ static __always_inline __u64 uprobe_page(struct task_struct *task)
 
 /* Keeps the mappings of the last hit if this is the same process and it has changed none since.
  * Kernels that count no changes start afresh each time. They are never kept beyond the epoch, since
- * they hold object ids that user space may give to other files. */
+ * they hold file ids that user space may give to other files. */
 static __always_inline void check_cached_mappings(struct scratch *s, struct task_struct *task)
 {
     struct mm_struct *mm = task->mm;
@@ -144,7 +144,7 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
         if (table->used != (__u32)s->stamp)
             table->used = (__u32)s->stamp;
         mapping.bias = mapping.start - s->found.offset;
-        mapping.tag = (__u64)table->object << OFFSET_BITS;
+        mapping.tag = (__u64)table->file_id << OFFSET_BITS;
     } else if (mapping.start == uprobe_page(current_task())) {
         return false;
     }

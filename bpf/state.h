@@ -61,7 +61,7 @@
 struct mapping {
     __u64 start, size;
     __u64 bias;     /* address minus file offset */
-    __u64 tag;      /* the object's id as a frame has it, or FRAME_ANONYMOUS */
+    __u64 tag;      /* the file's id as a frame has it, or FRAME_ANONYMOUS */
     __u64 to_frame; /* what to add to an address to get its frame */
 };
 
@@ -125,7 +125,7 @@ struct scratch {
     __u64 words[RECORD_WORDS + MAX_KERNEL_FRAMES];
 };
 
-/* Spares a run of hits from one process the look-ups that selected it, until the next tick. */
+/* Caches that a process is selected, and its cgroup, until the next jiffy. */
 struct last_selected {
     __u64 process_and_tick, cgroups, cgroup;
 };

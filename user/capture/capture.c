@@ -83,6 +83,11 @@ static void on_alarm(void *context)
     throttle_note_alarm(((struct capture *)context)->throttle);
 }
 
+static void on_end(void *context)
+{
+    attach_manager_disarm(((struct capture *)context)->manager);
+}
+
 /* ---- The stages ---- */
 
 static struct error *load(struct capture *capture)
@@ -102,17 +107,17 @@ static struct error *load(struct capture *capture)
 static struct error *start_threads(struct capture *capture)
 {
     const struct request *request = capture->request;
-    capture->collect =
-        (struct collect_setup){.request = request,
-                               .targets = &capture->targets,
-                               .plan = capture->plan,
-                               .programs = capture->programs,
-                               .pids = &capture->pids,
-                               .sites = site_table_new(capture->programs),
-                               .kernel = capture->kernel,
-                               .queue = queue_new(),
-                               .statistics = &capture->statistics,
-                               .hooks = {on_mapped, on_unmapped, on_births, on_alarm, capture}};
+    capture->collect = (struct collect_setup){
+        .request = request,
+        .targets = &capture->targets,
+        .plan = capture->plan,
+        .programs = capture->programs,
+        .pids = &capture->pids,
+        .sites = site_table_new(capture->programs),
+        .kernel = capture->kernel,
+        .queue = queue_new(),
+        .statistics = &capture->statistics,
+        .hooks = {on_mapped, on_unmapped, on_births, on_alarm, on_end, capture}};
     TRY(attach_manager_start(capture->programs, capture->collect.sites, capture->plan,
                              request->budget > 0, &capture->manager));
     if (request->budget > 0)
@@ -132,8 +137,10 @@ struct error *capture_attach(struct capture *capture)
         (fds[PROGRAM_KPROBE] >= 0 || fds[PROGRAM_TRACEPOINT] >= 0 || fds[PROGRAM_PERF_EVENT] >= 0))
         kernel_object(capture->kernel);
     drain_wait_until_ready(capture->drain);
-    TRY(attach_manager_arm(capture->manager, !capture->command.pid));
     attach_manager_wait_for_files(capture->manager);
+    if (capture->throttle)
+        throttle_begin(capture->throttle);
+    TRY(attach_manager_arm(capture->manager, !capture->command.pid));
     if (capture->plan->sites.count && !attach_manager_totals(capture->manager).sites)
         return error_new("the kernel refused every site");
     return NULL;
@@ -175,8 +182,6 @@ struct error *capture_run(struct capture *capture, struct sink *sink,
                           void (*announce)(size_t sites), struct summary *summary)
 {
     size_t sites = attach_manager_totals(capture->manager).sites;
-    if (capture->throttle)
-        throttle_begin(capture->throttle);
     TRY(drain_start(capture->drain));
     announce(sites);
     if (capture->command.pid)

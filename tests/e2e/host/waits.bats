@@ -40,3 +40,26 @@ start_silent_server() {
     kill "$command"
     wait_tracer
 }
+
+@test "a hot probe is taken out while the output cannot be opened yet" {
+    mkfifo pipe
+    start_calls 0
+    target=$PID
+    start "$STACKTAP" count "$LEAF" -p "$target" -o pipe 2>err
+    wait_until has_breakpoint "$target"
+    touch go
+    wait_until has_no_breakpoint "$target"
+    run ! grep attached err
+}
+
+@test "probes go as soon as the run is over, though its results are not being read" {
+    mkfifo pipe
+    exec {pipe}<>pipe
+    start_calls -d 9 -s 2000 0
+    target=$PID
+    start_tracer count "$LEAF" -p "$target" --budget off -n 2000 -o pipe
+    has_breakpoint "$target"
+    touch go
+    wait_until has_no_breakpoint "$target"
+    run ! has_ended "$TRACER"
+}

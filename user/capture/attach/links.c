@@ -27,6 +27,7 @@ struct links {
     pthread_mutex_t lock; /* never held across a close */
     pthread_cond_t closed;
     struct probe_links *probes;
+    bool for_good;
     unsigned closers; /* threads that still use this structure */
 };
 
@@ -185,10 +186,21 @@ void links_pause(struct links *links, const struct numbers *probes)
         finish_pause(closing);
 }
 
+void links_pause_for_good(struct links *links)
+{
+    pthread_mutex_lock(&links->lock);
+    links->for_good = true;
+    pthread_mutex_unlock(&links->lock);
+    SCOPED(vec) struct numbers all = {0};
+    for (uint32_t probe = 0; probe < links->probe_count; probe++)
+        VEC_PUSH(&all, probe);
+    links_pause(links, &all);
+}
+
 void links_resume(struct links *links, uint32_t probe)
 {
     pthread_mutex_lock(&links->lock);
-    links->probes[probe].paused = false;
+    links->probes[probe].paused = links->for_good;
     pthread_mutex_unlock(&links->lock);
 }
 

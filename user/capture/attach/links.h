@@ -29,6 +29,8 @@ void links_close(struct links *links, struct link_owner owner);
 
 /* Starts to close all the descriptors of those probes, and returns at once. */
 void links_pause(struct links *links, const struct numbers *probes);
+/* Pauses every probe, and has later calls of links_resume do nothing. */
+void links_pause_for_good(struct links *links);
 void links_resume(struct links *links, uint32_t probe);
 /* True, once for each pause, when the probe's descriptors have closed. The caller then removes what
  * is left of its attachments. */

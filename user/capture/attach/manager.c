@@ -18,7 +18,8 @@ struct attach_manager {
     struct worker *worker;
     struct links *links;
     struct probe_trap *traps; /* by probe */
-    pthread_mutex_t lock;     /* of `births` */
+    atomic_bool disarmed;
+    pthread_mutex_t lock; /* of `births` */
     struct numbers births;
 
     /* The worker's own: */
@@ -32,7 +33,9 @@ struct attach_manager {
 static struct error *arm_if_started(void *context)
 {
     struct attach_manager *manager = context;
-    return manager->arming ? attachments_update(manager->attachments, manager->watchpoints) : NULL;
+    return manager->arming && !manager->disarmed
+               ? attachments_update(manager->attachments, manager->watchpoints)
+               : NULL;
 }
 
 static void update_job(void *context, void *data)
@@ -40,7 +43,7 @@ static void update_job(void *context, void *data)
     (void)data;
     SCOPED(error) struct error *error = arm_if_started(context);
     if (error)
-        notice_once(NOTICE_WARNING, "a throttled probe stays out: %s", error->message);
+        notice_once(NOTICE_WARNING, "cannot arm a throttled probe again: %s", error->message);
 }
 
 static void request_update(void *context)
@@ -202,6 +205,12 @@ void attach_manager_resume(struct attach_manager *manager, const struct numbers 
         links_resume(manager->links, (uint32_t)*probe);
     if (probes->count)
         request_update(manager);
+}
+
+void attach_manager_disarm(struct attach_manager *manager)
+{
+    manager->disarmed = true;
+    links_pause_for_good(manager->links);
 }
 
 static void measure_job(void *context, void *data)

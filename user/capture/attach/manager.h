@@ -1,6 +1,7 @@
 /* The attach manager: the one thread that attaches probes. It arms them at the start and after the
- * budget has paused them, probes files that turn up later, and tends the breakpoints of children.
- * All of that waits for the kernel, so the threads that must not wait only leave it jobs.
+ * budget has paused them, probes files that turn up later, and adds or removes the breakpoints of
+ * child processes. All of that waits for the kernel, so the threads that must not wait only leave
+ * it jobs.
  */
 #pragma once
 
@@ -42,6 +43,8 @@ void attach_manager_note_births(struct attach_manager *manager, const struct num
 /* Takes the probes' breakpoints out, whatever the manager is busy with. */
 void attach_manager_pause(struct attach_manager *manager, const struct numbers *probes);
 void attach_manager_resume(struct attach_manager *manager, const struct numbers *probes);
+/* Takes every breakpoint out for good. */
+void attach_manager_disarm(struct attach_manager *manager);
 /* What a trap of a user probe costs on this machine, in nanoseconds. The first call has it
  * measured, and it is 0 until that is done, or if it cannot be. */
 double attach_manager_trap_cost(struct attach_manager *manager, uint32_t probe);

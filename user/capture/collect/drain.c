@@ -271,6 +271,7 @@ static void *run(void *argument)
     run_until_over(drain);
     CONTROL_SET(drain->memory, running, false);
     drain->end_time = clock_now();
+    drain->setup.hooks.on_end(drain->setup.hooks.context);
     if (await_closed_epoch(drain)) {
         epochs_advance(&drain->epochs);
         await_closed_epoch(drain);

@@ -18,6 +18,8 @@ struct collect_hooks {
     void (*on_births)(void *context, const struct numbers *children);
     /* BPF has sent a RECORD_ALARM. */
     void (*on_alarm)(void *context);
+    /* The run is over, though its last hits have yet to be read. */
+    void (*on_end)(void *context);
     void *context;
 };
 

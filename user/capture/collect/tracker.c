@@ -169,7 +169,7 @@ struct error *tracker_start(const struct collect_setup *setup, struct tracker_wo
     uint64_t ids = setup->request->limits.file_ids;
     tracker->files = files_new(
         (struct files_hooks){identify_file, report_unmapped, withdraw_file, close_file, tracker},
-        ids && ids < MAX_OBJECT_ID ? (uint32_t)ids : MAX_OBJECT_ID);
+        ids && ids < MAX_FILE_ID ? (uint32_t)ids : MAX_FILE_ID);
     tracker->spaces = address_spaces_new(tracker->files, note_mapping, tracker);
     request_first_tables(tracker);
     VEC_EACH(object, &setup->targets->files)

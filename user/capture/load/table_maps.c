@@ -38,7 +38,7 @@ static struct table_entry entry_of(const struct programs *programs, struct file_
 
 void table_maps_withdraw(const struct programs *programs, struct file_key key, uint32_t id)
 {
-    if (entry_of(programs, key).object == id)
+    if (entry_of(programs, key).file_id == id)
         bpf_map_delete_elem(programs->maps->fds[MAP_OBJECTS], &key);
 }
 
