@@ -37,12 +37,12 @@ static void a_pause_closes_one_probe_until_it_is_resumed_and_cleared_away(void *
     sem_init(&closed, 0, 0);
     struct links *links = links_new(2, post, &closed);
     SCOPED(fd) int hot = add_link(links, (struct link_owner){0, 1, 0});
-    SCOPED(fd) int pin = add_link(links, (struct link_owner){0, 1, 77});
+    SCOPED(fd) int child = add_link(links, (struct link_owner){0, 1, 77});
     SCOPED(fd) int quiet = add_link(links, (struct link_owner){1, 2, 0});
     assert_false(links_take_closed(links, 0));
     links_pause(links, &(struct numbers){(uint64_t[]){0}, 1, 1});
     sem_wait(&closed);
-    assert_true(is_closed(hot) && is_closed(pin) && !is_closed(quiet));
+    assert_true(is_closed(hot) && is_closed(child) && !is_closed(quiet));
 
     /* The manager was in the middle of arming it. Were this kept, it would be armed twice. */
     links_resume(links, 0);
@@ -59,18 +59,18 @@ static void a_pause_closes_one_probe_until_it_is_resumed_and_cleared_away(void *
     assert_true(is_closed(again) && is_closed(quiet));
 }
 
-static void a_pin_closes_alone_and_a_group_with_its_pins(void **state)
+static void a_child_event_closes_alone_and_a_group_with_them_all(void **state)
 {
     (void)state;
     struct links *links = links_new(1, NULL, NULL);
     SCOPED(fd) int group = add_link(links, (struct link_owner){0, 1, 0});
-    SCOPED(fd) int pin = add_link(links, (struct link_owner){0, 1, 77});
-    SCOPED(fd) int other_pin = add_link(links, (struct link_owner){0, 1, 78});
+    SCOPED(fd) int child = add_link(links, (struct link_owner){0, 1, 77});
+    SCOPED(fd) int other_child = add_link(links, (struct link_owner){0, 1, 78});
     SCOPED(fd) int other_group = add_link(links, (struct link_owner){0, 2, 77});
     links_close(links, (struct link_owner){0, 1, 77});
-    assert_true(is_closed(pin) && !is_closed(group) && !is_closed(other_pin));
+    assert_true(is_closed(child) && !is_closed(group) && !is_closed(other_child));
     links_close(links, (struct link_owner){0, 1, 0});
-    assert_true(is_closed(group) && is_closed(other_pin) && !is_closed(other_group));
+    assert_true(is_closed(group) && is_closed(other_child) && !is_closed(other_group));
     links_free(links);
 }
 
@@ -78,7 +78,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pause_closes_one_probe_until_it_is_resumed_and_cleared_away),
-        cmocka_unit_test(a_pin_closes_alone_and_a_group_with_its_pins),
+        cmocka_unit_test(a_child_event_closes_alone_and_a_group_with_them_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

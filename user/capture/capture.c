@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/notice.h"
 #include "capture/attach/task_hooks.h"
@@ -166,6 +167,7 @@ static struct summary summarize(struct capture *capture)
                                   attach_manager_totals(capture->manager).misses;
     struct probe_counters bpf = programs_total_counters(capture->programs);
     struct summary summary = statistics_conclude(&capture->statistics, &bpf);
+    summary.end_time = drain_end_time(capture->drain) + clock_unix_offset();
     if (capture->throttle)
         throttle_finish(capture->throttle, drain_end_time(capture->drain), &summary);
     uint64_t untracked = CONTROL_GET(&capture->programs->memory, untracked);

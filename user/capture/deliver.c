@@ -54,7 +54,9 @@ static bool name_address(void *context, uint64_t address, bool user, struct text
 static struct error *deliver(struct delivery *delivery, const struct item *item)
 {
     if (!item->site)
-        return delivery->sink->interval ? delivery->sink->interval(delivery->sink) : NULL;
+        return delivery->sink->interval
+                   ? delivery->sink->interval(delivery->sink, item->time + delivery->unix_offset)
+                   : NULL;
     delivery->item = item;
     delivery->values.length = 0;
     values_decode(item->site->layout, (struct span){(const uint8_t *)(item + 1), item->values_size},
@@ -84,7 +86,7 @@ static struct error *deliver(struct delivery *delivery, const struct item *item)
 
 static struct error *deliver_backlog(struct delivery *delivery, const struct item *item)
 {
-    if (delivery->backlog_time > TIME_FOR_BACKLOG && item->time) {
+    if (delivery->backlog_time > TIME_FOR_BACKLOG && item->site && item->time) {
         delivery->statistics->lost_at_exit += item->count;
         return NULL;
     }

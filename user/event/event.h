@@ -33,6 +33,7 @@ struct summary {
     /* With a budget that throttled any probe, every probe; else none. Borrowed. */
     const struct throttled_probe *probes;
     size_t probe_count;
+    uint64_t end_time; /* the Unix time at which a live run ended; else 0 */
 };
 
 /* Where events go: an output format or a recording. For one thread. */
@@ -41,8 +42,9 @@ struct sink {
     /* Called several times a second, and whenever the source is about to wait. Writes out what
      * should not sit in a buffer. `so_far` is NULL if the source does not know. */
     struct error *(*flush)(struct sink *sink, const struct summary *so_far);
-    /* For `count -i`: prints what was added since the last call, and forgets it. May be NULL. */
-    struct error *(*interval)(struct sink *sink);
+    /* For `count -i`: prints what was added since the last call, and forgets it. `end` is the Unix
+     * time at which the interval ended. May be NULL. */
+    struct error *(*interval)(struct sink *sink, uint64_t end);
     struct error *(*finish)(struct sink *sink, const struct summary *summary);
     void (*destroy)(struct sink *sink);
 };

@@ -75,24 +75,23 @@ static void draw_rows(struct live *live, size_t room, double seconds)
     }
 }
 
-static struct error *interval(struct sink *sink)
+static struct error *interval(struct sink *sink, uint64_t end)
 {
     struct live *live = (struct live *)sink;
     struct text *out = live->printer.out;
     struct winsize size = {0};
     ioctl(live->printer.file->fd, TIOCGWINSZ, &size);
     size_t height = size.ws_row ?: DEFAULT_HEIGHT;
-    uint64_t now = clock_now();
-    double seconds = (double)(now - live->since + 1) / (double)SECOND;
-    live->since = now;
+    double seconds = (double)(end - live->since + 1) / (double)SECOND;
+    live->since = end;
 
     /* Scroll what is on the screen into the history, so as not to draw over it. */
     for (size_t i = 0; !live->drawn && i < height; i++)
         text_add_char(out, '\n');
     live->drawn = true;
     text_printf(out, HOME NO_WRAP CLEAR_LINE "%s  %.0f hits/s in %zu stacks; %" PRIu64 " in all",
-                printer_clock(&live->printer, clock_read(CLOCK_REALTIME)),
-                (double)live->recent.total / seconds, live->recent.rows.count, live->hits);
+                printer_clock(&live->printer, end), (double)live->recent.total / seconds,
+                live->recent.rows.count, live->hits);
     if (live->dropped)
         text_printf(out, "; %" PRIu64 " lost, skipped or missed", live->dropped);
     text_add(out, "\n" CLEAR_LINE "\n");
@@ -125,6 +124,6 @@ struct sink *output_open_live(struct outfile *file, struct view view)
     live->sink = (struct sink){add, flush, interval, finish, destroy};
     live->totals = output_open(&text_format, file, view, true);
     live->printer = printer_for(file, view);
-    live->since = clock_now();
+    live->since = clock_read(CLOCK_REALTIME);
     return &live->sink;
 }

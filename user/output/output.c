@@ -35,22 +35,20 @@ static struct error *flush(struct sink *sink, const struct summary *so_far)
     return outfile_flush(output->printer.file);
 }
 
-static void print_counts(struct output *output, const struct summary *summary)
+static void print_counts(struct output *output, const struct summary *summary, uint64_t time)
 {
-    struct counts counts = {.total = output->tally.total, .summary = summary};
-    if (output->in_intervals)
-        counts.time = clock_read(CLOCK_REALTIME);
+    struct counts counts = {.total = output->tally.total, .time = time, .summary = summary};
     tally_rows(&output->tally, &counts.rows);
     output->format->counts(&output->printer, &counts);
     VEC_FREE(&counts.rows);
     tally_guard(&output->tally);
 }
 
-static struct error *interval(struct sink *sink)
+static struct error *interval(struct sink *sink, uint64_t end)
 {
     struct output *output = (struct output *)sink;
     output->in_intervals = true;
-    print_counts(output, NULL);
+    print_counts(output, NULL, end);
     return outfile_flush(output->printer.file);
 }
 
@@ -58,7 +56,7 @@ static struct error *finish(struct sink *sink, const struct summary *summary)
 {
     struct output *output = (struct output *)sink;
     if (output->counting && (!output->in_intervals || output->tally.total))
-        print_counts(output, summary);
+        print_counts(output, summary, output->in_intervals ? summary->end_time : 0);
     if (output->format->summary)
         output->format->summary(&output->printer, summary);
     return outfile_flush(output->printer.file);

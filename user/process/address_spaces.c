@@ -205,7 +205,7 @@ static bool includes(const struct mapping *old, const struct mapping *new)
            (new->kind == MAPPING_GENERATED || old->start - old->offset == new->start - new->offset);
 }
 
-/* Returns whether the mapping is news. */
+/* Returns false if the mapping was known already. */
 static bool add_mapping(struct address_spaces *spaces, struct process *process,
                         const struct mapped_file *mapped, uint64_t since)
 {

@@ -151,11 +151,6 @@ void units_close(struct units *units)
     free(units);
 }
 
-Dwarf *units_dwarf(struct units *units)
-{
-    return units->dwarf;
-}
-
 /* ---- Ranges ---- */
 
 /* Leaves out the code that the linker discarded, whose address is 0 or a tombstone. */

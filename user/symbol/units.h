@@ -21,7 +21,6 @@ size_t units_count(struct units *units);
 struct unit *units_get(struct units *units, size_t index);
 /* The unit whose code holds the address, or NULL. */
 struct unit *units_at(struct units *units, uint64_t address);
-Dwarf *units_dwarf(struct units *units);
 
 /* The unit's root DIE; that of its .dwo file if it is split and the file is there. */
 Dwarf_Die *unit_root(struct unit *unit);

@@ -138,3 +138,27 @@ start_late_reader() {
     assert_accounted out 10013
     assert_json out 'summary.unwound_from_copy < 1000'
 }
+
+@test "a probed file that is touched keeps one probe, and one that is written over gets a new one" {
+    cp "$SMALL" libapp.so
+    start_tracer count ./libapp.so:enter -v -f json -- sh -c '
+        "$0" load ./libapp.so . && touch libapp.so && "$0" load ./libapp.so gate1 &&
+        cp "$1" libapp.so && "$0" load ./libapp.so gate2 &&
+        touch libapp.so && "$0" load ./libapp.so gate3' "$CHURN" "$LARGE"
+    open_gates 1 3
+    wait_tracer
+    assert_accounted "$OUT" 20
+}
+
+@test "each interval bears the time at which it ended, however late it is read" {
+    start_late_reader
+    start_tracer count "$WIDE" -i 200ms --stack none -f json -o pipe -- "$CHURN" \
+        pace 100 flood 20 100 mark flooded
+    wait_until test -e flooded
+    now=$EPOCHREALTIME
+    touch read
+    wait_tracer
+    wait "$READER"
+    assert_accounted out 2000
+    assert_json out '[stacks[].time_ns / 1e9 | select(. < $now)] | unique | length >= 5' --argjson now "$now"
+}

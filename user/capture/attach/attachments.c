@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/file_identity.h"
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/thread.h"
@@ -72,8 +73,8 @@ void attachments_free(struct attachments *attachments)
 /* The state of one call that adds sites. */
 struct grouping {
     const struct object *identified;
-    struct identity identity;
-    struct map sites_at; /* struct location -> how many */
+    struct file_key file; /* of that object */
+    struct map sites_at;  /* struct location -> how many */
     struct map groups;
 };
 
@@ -81,6 +82,16 @@ static void grouping_guard(struct grouping *grouping)
 {
     map_guard(&grouping->sites_at);
     map_guard(&grouping->groups);
+}
+
+/* A uprobe stays on its inode when the file changes, so this leaves out BPF's stamp of the
+ * contents. */
+static struct file_key inode_of(const struct attachments *attachments, const struct object *object)
+{
+    struct identity identity;
+    programs_identify(attachments->programs, object->fd, &identity);
+    return (struct file_key){identity.key.inode,
+                             identity.found ? 0 : file_identity_of(object->fd).device};
 }
 
 static struct location location_of(const struct attachments *attachments, struct grouping *grouping,
@@ -92,9 +103,9 @@ static struct location location_of(const struct attachments *attachments, struct
     if (!site_is_uprobe(site))
         return location;
     if (grouping->identified != site->object)
-        programs_identify(attachments->programs, site->object->fd, &grouping->identity);
+        grouping->file = inode_of(attachments, site->object);
     grouping->identified = site->object;
-    location.file = grouping->identity.key;
+    location.file = grouping->file;
     location.address = site->file_offset;
     return location;
 }
@@ -109,7 +120,10 @@ static struct group *group_for(struct attachments *attachments, struct grouping 
     struct map_entry *entry = map_entry(&grouping->groups, KEY(key));
     if (!entry->value) {
         struct group *group = entry->value = NEW(struct group);
-        *group = (struct group){.number = ++attachments->last_number, .first = site};
+        *group = (struct group){
+            .number = ++attachments->last_number, .first = site, .file = location.file};
+        if (site_is_uprobe(site))
+            group->version = file_identity_of(site->object->fd);
         VEC_PUSH(&attachments->groups, group);
     }
     return entry->value;
@@ -175,6 +189,31 @@ void attachments_remove(struct attachments *attachments, const struct object *ob
             retire(attachments, *group);
         else
             attachments->groups.items[kept++] = *group;
+    }
+    attachments->groups.count = kept;
+}
+
+static bool is_of_object(struct map_entry *entry, void *object)
+{
+    return entry->value == object;
+}
+
+void attachments_drop_overwritten(struct attachments *attachments, const struct object *object)
+{
+    ASSERT_THREAD(THREAD_ATTACH);
+    struct file_key file = inode_of(attachments, object);
+    size_t kept = 0;
+    VEC_EACH(group, &attachments->groups) {
+        struct object *old = (*group)->first->object;
+        if ((*group)->number > attachments->planned_groups ||
+            memcmp(&(*group)->file, &file, sizeof(file)) != 0 ||
+            file_is_unchanged((*group)->version, file_identity_of(old->fd)) ||
+            (*old->build_id.hex && !strcmp(old->build_id.hex, object->build_id.hex))) {
+            attachments->groups.items[kept++] = *group;
+            continue;
+        }
+        map_sweep(&attachments->planned, is_of_object, old);
+        retire(attachments, *group);
     }
     attachments->groups.count = kept;
 }
@@ -283,34 +322,34 @@ void attachments_clear_children(struct attachments *attachments)
     }
 }
 
-static void update_pins(struct attachments *attachments, struct group *group,
-                        const struct numbers *pids)
+static void update_child_events(struct attachments *attachments, struct group *group,
+                                const struct numbers *pids)
 {
     VEC_EACH(pid, pids) {
-        if (numbers_contain(&group->pinned, *pid))
+        if (numbers_contain(&group->children, *pid))
             continue;
-        pin_uprobes(group, (uint32_t)*pid);
+        uprobes_open_child_events(group, (uint32_t)*pid);
         if (group->fds.count)
-            VEC_PUSH(&group->pinned, *pid);
+            VEC_PUSH(&group->children, *pid);
         hand_over_fds(attachments, group, (uint32_t)*pid);
     }
     size_t kept = 0;
-    VEC_EACH(pid, &group->pinned) {
+    VEC_EACH(pid, &group->children) {
         if (proc_is_gone(*pid))
             links_close(attachments->links, owner_of(group, (uint32_t)*pid));
         else
-            group->pinned.items[kept++] = *pid;
+            group->children.items[kept++] = *pid;
     }
-    group->pinned.count = kept;
+    group->children.count = kept;
 }
 
-void attachments_pin_children(struct attachments *attachments, const struct numbers *pids)
+void attachments_hold_children(struct attachments *attachments, const struct numbers *pids)
 {
     ASSERT_THREAD(THREAD_ATTACH);
     VEC_EACH(group, &attachments->groups)
-        if ((*group)->armed && (*group)->needs_pins &&
+        if ((*group)->armed && (*group)->needs_child_events &&
             links_may_arm(attachments->links, (*group)->first->probe))
-            update_pins(attachments, *group, pids);
+            update_child_events(attachments, *group, pids);
 }
 
 void attachments_sites_of(const struct attachments *attachments, uint32_t probe,

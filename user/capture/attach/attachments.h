@@ -25,6 +25,9 @@ MUST_CHECK struct error *attachments_add_late(struct attachments *attachments,
                                               const struct sites *sites);
 /* Detaches and retires the late sites in a file. */
 void attachments_remove(struct attachments *attachments, const struct object *object);
+/* Detaches and retires the plan's sites in a file, if `object` shows that another build has been
+ * written over it. */
+void attachments_drop_overwritten(struct attachments *attachments, const struct object *object);
 
 /* Clears away what is left of probes whose links have closed, and arms every group that may be
  * armed. Watchpoints wait for a call with `watchpoints` set. Returns the first error, but tries
@@ -34,7 +37,7 @@ MUST_CHECK struct error *attachments_update(struct attachments *attachments, boo
  * selected. */
 void attachments_clear_children(struct attachments *attachments);
 /* Makes sure that new descendants of a command keep theirs. */
-void attachments_pin_children(struct attachments *attachments, const struct numbers *pids);
+void attachments_hold_children(struct attachments *attachments, const struct numbers *pids);
 
 /* Appends a probe's sites, borrowed. */
 void attachments_sites_of(const struct attachments *attachments, uint32_t probe,

@@ -87,7 +87,7 @@ void group_prune(struct group *group)
 
 void group_detach(struct group *group)
 {
-    VEC_FREE(&group->pinned);
+    VEC_FREE(&group->children);
     group_close_after(group, 0);
     VEC_EACH(event, &group->events) {
         group->misses += tracefs_event_misses(event);

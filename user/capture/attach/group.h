@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "base/file_identity.h"
 #include "capture/attach/tracefs_events.h"
 #include "capture/load/site_table.h"
 
@@ -10,15 +11,17 @@
 struct group {
     uint32_t number;
     const struct site *first;
-    struct numbers indexes; /* of its sites in the site table */
-    struct numbers refused; /* those that were taken out of `indexes` */
+    struct numbers indexes;       /* of its sites in the site table */
+    struct numbers refused;       /* those that were taken out of `indexes` */
+    struct file_key file;         /* of a uprobe's file, the same whatever is written to it */
+    struct file_identity version; /* of that file when the group was made */
     bool armed;
     const char *method; /* how it was attached, for -v */
     VEC(int) fds;       /* opened by the attempt under way, until struct links takes them */
     VEC(struct tracefs_event) events;
-    uint64_t misses; /* of tracefs events that are gone */
-    bool needs_pins; /* see uprobes.c */
-    struct numbers pinned;
+    uint64_t misses;         /* of tracefs events that are gone */
+    bool needs_child_events; /* see uprobes.c */
+    struct numbers children;
 };
 
 struct attach_context {

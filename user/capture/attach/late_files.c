@@ -21,6 +21,7 @@ struct late_file {
     struct object *object; /* held */
     struct file_identity when_noted;
     enum late_state state;
+    bool superseded;         /* by a later object for the same inode */
     struct sites sites;      /* the resolver's while it resolves; empty unless the file waits */
     uint64_t unmapped_since; /* 0 while a process may map it */
 };
@@ -150,6 +151,8 @@ static void resolved_job(void *context, void *data)
     (void)context;
     const struct file_job *job = data;
     job->file->state = job->file->sites.count ? LATE_WAITING : LATE_WITHOUT_SITES;
+    if (job->file->superseded)
+        forget(job->files, job->file);
     attach_waiting(job->files);
 }
 
@@ -162,18 +165,38 @@ static void resolve_job(void *context, void *data)
     worker_submit(job->files->setup.manager, resolved_job, NULL, job, sizeof(*job));
 }
 
+/* A file that is touched or written over comes as a new object, but its inode still has the old
+ * one's uprobes. Left there, they would count each hit twice, or break an instruction of the new
+ * code. */
+static void drop_earlier_versions(struct late_files *files, const struct late_file *new)
+{
+    SCOPED(vec) VEC(struct late_file *) earlier = {0};
+    MAP_EACH(entry, &files->by_serial) {
+        struct late_file *file = entry->value;
+        if (!file_is_same(file->when_noted, new->when_noted))
+            continue;
+        file->superseded = true;
+        if (file->state != LATE_RESOLVING)
+            VEC_PUSH(&earlier, file);
+    }
+    VEC_EACH(file, &earlier)
+        forget(files, *file);
+    attachments_drop_overwritten(files->setup.attachments, new->object);
+}
+
 void late_files_note_mapped(struct late_files *files, struct object *object)
 {
     ASSERT_THREAD(THREAD_ATTACH);
-    struct map_entry *entry = map_entry(&files->by_serial, KEY(object->serial));
-    struct late_file *file = entry->value;
+    struct late_file *file = map_get(&files->by_serial, KEY(object->serial));
     if (file) {
         file->unmapped_since = 0;
         return;
     }
-    file = entry->value = NEW(struct late_file);
+    file = NEW(struct late_file);
     *file = (struct late_file){object_hold(object), file_identity_of(object->fd),
                                .state = LATE_RESOLVING};
+    drop_earlier_versions(files, file);
+    map_entry(&files->by_serial, KEY(object->serial))->value = file;
     struct file_job job = {files, file};
     worker_submit(files->resolver, resolve_job, NULL, &job, sizeof(job));
 }

@@ -15,7 +15,7 @@ typedef void links_listener(void *context);
 /* Which descriptors of a probe belong together. */
 struct link_owner {
     uint32_t probe, group;
-    uint32_t pid; /* of a pin; else 0 */
+    uint32_t pid; /* of the child that a perf event is for; else 0 */
 };
 
 RETURNS_NONNULL struct links *links_new(uint32_t probes, links_listener *listener, void *context);
@@ -24,7 +24,8 @@ void links_free(struct links *links);
 
 /* Takes the descriptors. Closes them if the probe may not be armed just now. */
 void links_add(struct links *links, struct link_owner owner, const int *fds, size_t count);
-/* Closes those of a pin or, for a pid of 0, of a whole group, and waits until they have closed. */
+/* Closes those for one child or, for a pid of 0, of a whole group, and waits until they have
+ * closed. */
 void links_close(struct links *links, struct link_owner owner);
 
 /* Starts to close all the descriptors of those probes, and returns at once. */

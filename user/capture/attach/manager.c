@@ -179,7 +179,7 @@ static void births_job(void *context, void *data)
     SCOPED(vec) struct numbers births = manager->births;
     manager->births = (struct numbers){0};
     pthread_mutex_unlock(&manager->lock);
-    attachments_pin_children(manager->attachments, &births);
+    attachments_hold_children(manager->attachments, &births);
     worker_set_timer(manager->worker, manager->last_cleared + CLEAR_PERIOD, clear_children_job);
 }
 

@@ -9,7 +9,7 @@
  * process as long as one such event lives. But to switch quickly between related tasks the kernel
  * swaps their events, and then one's exit takes the other's breakpoints away. Since Linux 6.12 an
  * event that samples its own count prevents the swap. Before that, each descendant is given an
- * event of its own, a pin, as soon as it is seen.
+ * event of its own, a child, as soon as it is seen.
  */
 #include "capture/attach/uprobes.h"
 
@@ -101,9 +101,9 @@ static int open_inherited(const struct attach_context *context, struct group *gr
     attributes.inherit = true;
     VEC_EACH(tid, &tids) {
         attributes.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
-        int event = group->needs_pins ? -1 : perf_open(attributes, (int)*tid, -1);
-        if (event < 0 && (group->needs_pins || errno == EINVAL)) {
-            group->needs_pins = true;
+        int event = group->needs_child_events ? -1 : perf_open(attributes, (int)*tid, -1);
+        if (event < 0 && (group->needs_child_events || errno == EINVAL)) {
+            group->needs_child_events = true;
             attributes.sample_type = 0;
             event = perf_open(attributes, (int)*tid, -1);
         }
@@ -114,7 +114,7 @@ static int open_inherited(const struct attach_context *context, struct group *gr
     return 0;
 }
 
-void pin_uprobes(struct group *group, uint32_t pid)
+void uprobes_open_child_events(struct group *group, uint32_t pid)
 {
     VEC_EACH(event, &group->events) {
         struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,

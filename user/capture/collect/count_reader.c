@@ -24,10 +24,11 @@ void count_buffer_take(struct count_buffer *buffer, size_t size, count_visitor *
 
 void count_buffer_clear(struct count_buffer *buffer, size_t size)
 {
-    size_t offset = 0;
-    for (const struct count_entry *entry; (entry = entry_at(buffer, size, offset));
-         offset += entry->size)
-        buffer->index[entry->slot] = 0;
-    memset(buffer->entries, 0, offset);
     buffer->used = 0;
+    struct count_entry *entry;
+    for (size_t offset = 0, length; (entry = entry_at(buffer, size, offset)); offset += length) {
+        length = entry->size;
+        buffer->index[entry->slot] = 0;
+        memset(entry, 0, length);
+    }
 }

@@ -63,15 +63,18 @@ static void pass_on(struct drain *drain, const struct hit_head *hit, const uint6
                           .undecided = key->flags & HIT_UNDECIDED};
     memcpy(raw.item.comm, key->comm, sizeof(key->comm));
     if (site->entry.flags & SITE_NEEDS_PID)
-        raw.item.named = bpf_stacks_locate_values(
-            drain->stacks, hit, (struct span){(const uint8_t *)words, raw.item.values_size}, site);
+        raw.item.named = item_charge(
+            &raw.item, bpf_stacks_locate_values(
+                           drain->stacks, hit,
+                           (struct span){(const uint8_t *)words, raw.item.values_size}, site));
     if (copy) {
         copy->mappings =
             address_spaces_snapshot(tracker_spaces(drain->tracker), hit->pid, hit->time);
         raw.item.unwound = UNWOUND_FROM_COPY;
     } else if (key->user != USER_NONE) {
-        raw.item.user = bpf_stacks_decode(drain->stacks, key,
-                                          words + key->value_words + key->kernel_words, site);
+        raw.item.user = item_charge(
+            &raw.item, bpf_stacks_decode(drain->stacks, key,
+                                         words + key->value_words + key->kernel_words, site));
         raw.item.unwound = key->user == USER_IN_EXEC ? UNWOUND_NOWHERE : UNWOUND_IN_BPF;
     }
     unwinder_add(drain->unwinder, &raw, words);
@@ -162,7 +165,7 @@ static void close_epoch(struct drain *drain)
         count_buffer_clear(buffer, drain->memory->count_buffer_size);
     }
     if (drain->interval_due)
-        unwinder_end_interval(drain->unwinder);
+        unwinder_end_interval(drain->unwinder, drain->epochs.ended_at);
     if (drain->sweep_due)
         sweep(drain, drain->epochs.ended_at);
     drain->interval_due = drain->sweep_due = false;

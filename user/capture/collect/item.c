@@ -1,5 +1,12 @@
 #include "capture/collect/item.h"
 
+struct stack *item_charge(struct item *item, struct stack *stack)
+{
+    if (stack->references <= 2)
+        item->stacks_size += (uint32_t)(sizeof(*stack) + stack->count * sizeof(struct frame));
+    return stack;
+}
+
 void item_release(const struct item *item)
 {
     site_release(item->site);

@@ -13,17 +13,21 @@ enum unwound {
 
 /* It holds all that it points to. In a batch, its value area follows it. */
 struct item {
-    struct site *site;    /* NULL marks the end of an interval */
+    struct site *site;    /* NULL marks the end of an interval, at `time` */
     uint64_t count, time; /* `time` is 0 for hits that were counted together */
     uint32_t pid, tid, cpu;
     uint32_t values_size;
-    char comm[20];
+    uint32_t stacks_size; /* the memory of the stacks that no earlier item holds */
+    char comm[24];
     enum unwound unwound;
     struct container *container;
     struct stack *kernel, *user;
     struct stack *named; /* a frame for each user address among its values */
 };
 
+/* Returns the stack, and adds it to the item's `stacks_size` if only the item and a cache hold it.
+ */
+struct stack *item_charge(struct item *item, struct stack *stack);
 void item_release(const struct item *item);
 
 /* A batch is a text that holds items one after another. This moves an item into it. */

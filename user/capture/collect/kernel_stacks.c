@@ -17,10 +17,10 @@
 struct kernel_stacks {
     struct kernel *kernel;
     size_t max_stack;
-    struct cache lasting; /* stacks that lie wholly in the kernel proper */
+    struct cache vmlinux; /* stacks that lie wholly in the kernel proper */
     /* The others last until the next sweep, since a module may go and another take its addresses.
      */
-    struct cache passing;
+    struct cache loadable;
     struct text key;
     unsigned sweeps;
 };
@@ -98,20 +98,20 @@ static struct stack *make_stack(struct kernel *kernel, const struct site *site,
 struct kernel_stacks *kernel_stacks_new(struct kernel *kernel, size_t max_stack)
 {
     struct kernel_stacks *stacks = NEW(struct kernel_stacks);
-    *stacks = (struct kernel_stacks){kernel, max_stack, .lasting = stack_cache_empty(),
-                                     .passing = stack_cache_empty()};
+    *stacks = (struct kernel_stacks){kernel, max_stack, .vmlinux = stack_cache_empty(),
+                                     .loadable = stack_cache_empty()};
     return stacks;
 }
 
 void kernel_stacks_free(struct kernel_stacks *stacks)
 {
-    cache_guard(&stacks->lasting);
-    cache_guard(&stacks->passing);
+    cache_guard(&stacks->vmlinux);
+    cache_guard(&stacks->loadable);
     text_guard(&stacks->key);
     free(stacks);
 }
 
-static bool is_lasting(const struct stack *stack)
+static bool is_all_in_vmlinux(const struct stack *stack)
 {
     for (size_t i = 0; i < stack->count; i++)
         if (!stack->frames[i].object || stack->frames[i].object->kind != OBJECT_KERNEL)
@@ -131,16 +131,17 @@ struct stack *kernel_stacks_get(struct kernel_stacks *stacks, const struct site 
     text_append(key, head, sizeof(head));
     text_append(key, addresses, count * sizeof(*addresses));
     struct stack *stack =
-        stack_cache_get(&stacks->lasting, key) ?: stack_cache_get(&stacks->passing, key);
+        stack_cache_get(&stacks->vmlinux, key) ?: stack_cache_get(&stacks->loadable, key);
     if (stack)
         return stack;
     stack = make_stack(stacks->kernel, site, addresses, count, link, stacks->max_stack);
-    return stack_cache_put(is_lasting(stack) ? &stacks->lasting : &stacks->passing, key, stack);
+    return stack_cache_put(is_all_in_vmlinux(stack) ? &stacks->vmlinux : &stacks->loadable, key,
+                           stack);
 }
 
 void kernel_stacks_expire(struct kernel_stacks *stacks)
 {
-    cache_guard(&stacks->passing);
+    cache_guard(&stacks->loadable);
     if (++stacks->sweeps % SWEEPS_BETWEEN_EXPIRIES == 0)
-        cache_expire(&stacks->lasting);
+        cache_expire(&stacks->vmlinux);
 }

@@ -8,6 +8,7 @@
 struct node {
     struct node *next;
     struct text batch;
+    size_t size; /* with its stacks */
 };
 
 struct queue {
@@ -45,7 +46,10 @@ void queue_put(struct queue *queue, struct text *batch)
         return;
     struct node *node = NEW(struct node);
     node->batch = (struct text){xmemdup(batch->data, batch->length), batch->length, batch->length};
-    queue->bytes += batch->length;
+    node->size = batch->length;
+    for (const struct item *item = NULL; (item = batch_next(batch, item));)
+        node->size += item->stacks_size;
+    queue->bytes += node->size;
     batch->length = 0;
     pthread_mutex_lock(&queue->lock);
     *queue->last = node;
@@ -82,6 +86,6 @@ bool queue_take(struct queue *queue, struct text *batch, uint64_t timeout)
     pthread_mutex_unlock(&queue->lock);
     text_guard(batch);
     *batch = node ? node->batch : (struct text){0};
-    queue->bytes -= batch->length;
+    queue->bytes -= node ? node->size : 0;
     return open;
 }

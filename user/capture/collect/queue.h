@@ -10,7 +10,7 @@ RETURNS_NONNULL struct queue *queue_new(void);
 void queue_free(struct queue *queue);
 /* Takes the items, and leaves the batch empty. */
 void queue_put(struct queue *queue, struct text *batch);
-/* The bytes of the batches that are waiting. */
+/* The memory of the items that are waiting, with their stacks. */
 size_t queue_size(const struct queue *queue);
 /* Says that no more will be put. */
 void queue_close(struct queue *queue);

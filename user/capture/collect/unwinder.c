@@ -106,11 +106,12 @@ static void finish_hit(struct unwinder *unwinder, struct raw_hit *hit, bool hold
         return;
     }
     if (hit->kernel_words)
-        item->kernel = kernel_stacks_get(unwinder->kernel, item->site,
-                                         values + item->values_size / sizeof(*values),
-                                         hit->kernel_words, hit->link);
+        item->kernel =
+            item_charge(item, kernel_stacks_get(unwinder->kernel, item->site,
+                                                values + item->values_size / sizeof(*values),
+                                                hit->kernel_words, hit->link));
     if (hit->copy)
-        item->user = copied_stacks_unwind(unwinder->copied, hit->copy, item);
+        item->user = item_charge(item, copied_stacks_unwind(unwinder->copied, hit->copy, item));
     if (!hold)
         batch_add(&unwinder->finished, item, values);
     else if (!held_counts_add(&unwinder->held, item, values, 2 * unwinder->limit))
@@ -142,12 +143,11 @@ static void put_held_counts(struct unwinder *unwinder)
 /* While the output is behind, intervals merge. */
 static void finish_interval(void *context, void *data)
 {
-    (void)data;
     struct unwinder *unwinder = context;
     if (output_is_behind(unwinder))
         return;
     put_held_counts(unwinder);
-    batch_add(&unwinder->finished, &(struct item){0}, NULL);
+    batch_add(&unwinder->finished, &(struct item){.time = *(const uint64_t *)data}, NULL);
     queue_put(unwinder->setup->queue, &unwinder->finished);
 }
 
@@ -186,7 +186,8 @@ void unwinder_add(struct unwinder *unwinder, const struct raw_hit *hit, const ui
     struct raw_batch *batch = &unwinder->filling;
     text_append(&batch->hits, hit, sizeof(*hit));
     text_append(&batch->hits, words, words_size(hit));
-    batch->size += sizeof(*hit) + words_size(hit) + (hit->copy ? stack_copy_size(hit->copy) : 0);
+    batch->size += sizeof(*hit) + words_size(hit) + hit->item.stacks_size +
+                   (hit->copy ? stack_copy_size(hit->copy) : 0);
 }
 
 void unwinder_flush(struct unwinder *unwinder)
@@ -203,10 +204,10 @@ void unwinder_flush(struct unwinder *unwinder)
     worker_submit(unwinder->worker, finish_batch, discard_batch, &batch, sizeof(batch));
 }
 
-void unwinder_end_interval(struct unwinder *unwinder)
+void unwinder_end_interval(struct unwinder *unwinder, uint64_t time)
 {
     unwinder_flush(unwinder);
-    worker_submit(unwinder->worker, finish_interval, NULL, NULL, 0);
+    worker_submit(unwinder->worker, finish_interval, NULL, &time, sizeof(time));
 }
 
 void unwinder_sweep(struct unwinder *unwinder, uint64_t horizon)

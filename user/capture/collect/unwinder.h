@@ -33,7 +33,7 @@ void unwinder_add(struct unwinder *unwinder, const struct raw_hit *hit, const ui
 void unwinder_flush(struct unwinder *unwinder);
 
 /* Each of these flushes first. */
-void unwinder_end_interval(struct unwinder *unwinder);
+void unwinder_end_interval(struct unwinder *unwinder, uint64_t time);
 /* Lets go of what is no longer used. Every hit from before `horizon` must have been added. */
 void unwinder_sweep(struct unwinder *unwinder, uint64_t horizon);
 /* The queue is closed after the last hit. */

@@ -128,7 +128,7 @@ static struct error *load(struct programs *programs)
         bpf_object__open_mem(start, (uintptr_t)end - (uintptr_t)start, &options);
     int failure =
         object ? -(configure(object, &programs->config) ?: bpf_object__load(object)) : errno;
-    if (failure) {
+    if (!object || failure) {
         bpf_object__close(object);
         return explain_refusal(failure);
     }

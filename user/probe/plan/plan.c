@@ -13,6 +13,7 @@
 /* What plan_extend and plan_wants need. Like the rest of a plan, it is constant once made. */
 struct plan_state {
     VEC(struct probe *) probes;
+    struct strings real_paths; /* by probe: its object's path as a mapping would show it, or "" */
     struct map planned; /* the set of struct probe_in_object that plan_make found points for */
     struct plan_options late_options;
 };
@@ -50,6 +51,9 @@ static struct error *parse_probes(struct plan *plan, const struct strings *probe
         if (!map_add(&texts, STRING_KEY(probe->text)))
             continue;
         VEC_PUSH(&plan->names, xstrdup(probe->name ?: probe->place));
+        bool is_path = probe->object && strchr(probe->object, '/');
+        VEC_PUSH(&plan->state->real_paths,
+                 (is_path ? realpath(probe->object, NULL) : NULL) ?: xstrdup(""));
         VEC_PUSH(&plan->state->probes, TAKE(probe));
     }
     return NULL;
@@ -106,6 +110,7 @@ void plan_free(struct plan *plan)
     VEC_EACH(probe, &plan->state->probes)
         probe_free(*probe);
     VEC_FREE(&plan->state->probes);
+    strings_guard(&plan->state->real_paths);
     map_guard(&plan->state->planned);
     sites_release(&plan->sites);
     VEC_FREE(&plan->filter);
@@ -114,16 +119,18 @@ void plan_free(struct plan *plan)
     free(plan);
 }
 
-static bool names_path(const struct probe *probe, const char *path)
+static bool names_path(const struct plan_state *state, size_t index, const char *path)
 {
+    const struct probe *probe = state->probes.items[index];
     return (probe->kind == PLACE_USER || probe->kind == PLACE_USDT) &&
-           loader_name_matches(probe->object, path);
+           (loader_name_matches(probe->object, path) ||
+            !strcmp(state->real_paths.items[index], path));
 }
 
 bool plan_wants(const struct plan *plan, const char *path)
 {
-    VEC_EACH(probe, &plan->state->probes)
-        if (names_path(*probe, path))
+    for (size_t i = 0; i < plan->state->probes.count; i++)
+        if (names_path(plan->state, i, path))
             return true;
     return false;
 }
@@ -159,7 +166,7 @@ void plan_extend(const struct plan *plan, struct object *object, struct sites *l
         struct probe_in_object key = {i, object->serial};
         planner.probe = state->probes.items[i];
         planner.probe_index = i;
-        if (!names_path(planner.probe, object->path) || map_find(&state->planned, KEY(key)))
+        if (!names_path(state, i, object->path) || map_find(&state->planned, KEY(key)))
             continue;
         if (!binary)
             binary = binary_open(object, NULL, true);
