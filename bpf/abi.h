@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+#include "kernel_facts.h"
+
 #define REGISTER_SLOTS 34 /* the words of the largest pt_regs */
 #define MAX_STACK 4096
 #define MAX_KERNEL_FRAMES 512
@@ -406,7 +408,6 @@ enum drain_state {
 struct settings {
     __u8 by_process, follow_forks, by_comm, by_cgroup, by_net, has_exclusions;
     __u8 user_stack, kernel_stack, walk_in_bpf, counting, timing;
-    __u8 has_preempt_delta;
     __u8 has_ops,
         has_tuples;         /* what no site needs is not verified, which saves time at the start */
     __s32 cgroup_subsystem; /* -1 for the unified hierarchy */
@@ -420,7 +421,7 @@ struct settings {
     __u32 count_buffer_size, ring_size;
     __u32 page_shift;
     __u32 fentry_sites[FENTRY_PROGRAMS];
-    __s64 preempt_delta; /* from a CPU's run queue to its preempt count */
+    struct kernel_facts kernel;
     __u64 max_hits;
     __u64 rate_interval; /* nanoseconds between stacks under --max-rate */
     __u64 comm[2];

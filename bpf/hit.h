@@ -2,6 +2,7 @@
 /* The path of a hit: select, fetch values, take the stacks, then count it or send it. */
 #pragma once
 
+#include "context.h"
 #include "copy.h"
 #include "counts.h"
 #include "select.h"
@@ -14,21 +15,6 @@
 #define ALARM_FIRINGS 256
 #define LONGEST_RUN 500000 /* nanoseconds; a run that seems longer was preempted */
 #define RATE_BURST 10000000
-
-/* What the context of a program is. */
-enum source {
-    FROM_UPROBE,
-    FROM_SLEEPABLE,
-    FROM_KPROBE,
-    FROM_FENTRY,
-    FROM_TRACEPOINT,
-    FROM_PERF_EVENT
-};
-
-static __always_inline bool is_user(enum source source)
-{
-    return source == FROM_UPROBE || source == FROM_SLEEPABLE;
-}
 
 static __always_inline void read_context(struct scratch *s, void *context, enum source source)
 {
@@ -79,21 +65,6 @@ static __always_inline bool within_rate(void)
             return true;
     }
     return false;
-}
-
-static __always_inline void take_kernel_stack(struct scratch *s, void *context, enum source source)
-{
-    long size = bpf_get_stack(context, &s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)],
-                              MAX_KERNEL_FRAMES * 8, 0);
-    if (size <= 0)
-        return;
-    s->head.key.kernel_words = (__u16)(size / 8);
-    s->word_count += (__u64)size / 8;
-#ifdef SLOT_LINK
-    if (source == FROM_KPROBE)
-        s->head.key.link = s->registers[SLOT_LINK];
-#endif
-    (void)source;
 }
 
 /* Returns false if the ring has no room. */

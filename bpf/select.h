@@ -33,14 +33,6 @@ static __always_inline __u32 current_tid(struct task_struct *task)
     return settings.pid_level ? visible_pid(task) : (__u32)task->pid;
 }
 
-static __always_inline bool in_interrupt(struct task_struct *task, __u32 site_flags)
-{
-    __u32 count = preempt_count(task, settings.has_preempt_delta, settings.preempt_delta);
-    /* A breakpoint in the kernel counts as an NMI, and each NMI counts as a hard interrupt too. */
-    __u32 own = NMI_COUNT(count) + !!(site_flags & SITE_TIMER);
-    return (count & SERVING_SOFTIRQ) || HARDIRQ_COUNT(count) > own;
-}
-
 /* The kernel pads a comm with zeros. */
 static __always_inline void copy_comm(void *to, struct task_struct *task)
 {

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/worker.h"
+#include "capture/load/map_sizes.h"
 #include "capture/load/table_maps.h"
 #include "unwind/table.h"
 

@@ -43,8 +43,8 @@ void preempt_count_find(struct settings *settings)
     int64_t count, queue;
     if (btf && per_cpu_offset(btf, "runqueues", &queue) &&
         (per_cpu_offset(btf, names[0], &count) || per_cpu_offset(btf, names[1], &count))) {
-        settings->has_preempt_delta = true;
-        settings->preempt_delta = count - queue;
+        settings->kernel.has_preempt_delta = true;
+        settings->kernel.preempt_delta = count - queue;
     } else if (names[0]) {
         notice(NOTICE_WARNING, "this kernel's BTF does not show when a hit is in an interrupt; "
                                "such hits are charged to the interrupted process");

@@ -13,15 +13,13 @@
 #include "base/file_identity.h"
 #include "base/notice.h"
 #include "capture/load/features.h"
+#include "capture/load/map_sizes.h"
 #include "capture/load/maps.h"
 #include "capture/load/preempt_count.h"
 #include "process/proc.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 #define SPARE_SCRATCHES 16
-#define MAX_PROCESSES 65536
-#define MAX_TABLES 8192
-#define MAX_BUSY_PROCESSES 1024
 #define LOG_TAIL 1500
 
 #define EMBED(name, file)                                                               \
@@ -59,38 +57,9 @@ static PRINTF(2, 0) int keep_log(enum libbpf_print_level level, const char *form
     return 0;
 }
 
-static void resize(struct bpf_object *object, const char *name, uint64_t entries)
+static int configure(struct bpf_object *object, struct load_config *config)
 {
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, name), (uint32_t)MAX(entries, 1));
-}
-
-static void size_maps(struct bpf_object *object, const struct load_config *config)
-{
-    const struct settings *settings = &config->settings;
-    resize(object, "scratches", settings->scratch_slots);
-    resize(object, "sites", config->sites);
-    resize(object, "ops", config->ops);
-    resize(object, "counters", config->probes);
-    resize(object, "grouped_sites", config->sites);
-    resize(object, "calls", settings->saved_size ? MAX_PENDING_CALLS : 0);
-    resize(object, "processes", settings->follow_forks ? MAX_PROCESSES : MAX_PROCESSES / 16);
-    resize(object, "busy_processes",
-           settings->timing ? MAX_BUSY_PROCESSES + 128 * settings->cpus : 0);
-    resize(object, "objects", settings->walk_in_bpf ? MAX_TABLES : 0);
-    resize(object, "pages", settings->walk_in_bpf ? TABLE_MEMORY_LIMIT / STACK_PAGE : 0);
-    resize(object, "count_buffers", settings->counting ? 2 : 0);
-    resize(object, "ring", settings->ring_size);
-    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "calls"),
-                            sizeof(struct pending_call) + MAX(settings->saved_size, 8));
-    if (settings->counting)
-        bpf_map__set_value_size(bpf_object__find_map_by_name(object, "count_buffers"),
-                                sizeof(struct count_buffer) + settings->count_buffer_size +
-                                    COUNT_BUFFER_SLACK);
-}
-
-static int configure(struct bpf_object *object, const struct load_config *config)
-{
-    size_maps(object, config);
+    map_sizes_set(object, config);
     for (int i = 0; i < PROGRAMS; i++) {
         struct bpf_program *program = bpf_object__find_program_by_name(object, program_names[i]);
         bpf_program__set_autoload(program, config->wanted[i]);

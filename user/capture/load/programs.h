@@ -12,9 +12,6 @@ struct programs {
     struct shared_memory memory;
 };
 
-/* The kernel memory that unwind tables may take. */
-#define TABLE_MEMORY_LIMIT ((size_t)128 << 20)
-
 /* Does without fentry and sleepable programs if the kernel refuses them. The result is to be freed
  * even after a failure. */
 MUST_CHECK struct error *programs_load(const struct load_config *config,
