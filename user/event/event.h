@@ -33,6 +33,8 @@ struct summary {
     /* With a budget that throttled any probe, every probe; else none. Borrowed. */
     const struct throttled_probe *probes;
     size_t probe_count;
+    /* Firings that a condition dropped because a value was unreadable. Not kept in recordings. */
+    uint64_t unreadable;
     uint64_t end_time; /* the Unix time at which a live run ended; else 0 */
 };
 

@@ -12,7 +12,6 @@
 #include "capture/load/selection.h"
 #include "capture/load/table_maps.h"
 #include "object/loader.h"
-#include "process/events.h"
 
 /* A sweeper that is this far behind is stuck, and gets no more work. */
 #define MAX_SWEEPER_BACKLOG 4096
@@ -143,7 +142,7 @@ static void read_unknown(struct tracker *tracker, const struct numbers *pids, ui
             address_spaces_read(tracker->spaces, (uint32_t)*pid, since);
 }
 
-static void read_running_processes(struct tracker *tracker)
+static void read_running_processes(struct tracker *tracker, const struct numbers *selected)
 {
     const struct collect_setup *setup = tracker->setup;
     VEC_EACH(pid, &setup->targets->members)
@@ -156,7 +155,9 @@ static void read_running_processes(struct tracker *tracker)
         VEC_EACH(pid, &everyone)
             cgroups_learn_process(tracker->workers.cgroups, (uint32_t)*pid);
     read_unknown(tracker, &everyone, 0);
-    read_unknown(tracker, &setup->targets->pids, 0);
+    /* A command is still a copy of stacktap. */
+    if (!setup->request->command)
+        read_unknown(tracker, selected, 0);
     read_unknown(tracker, &setup->targets->members, 0);
     tracker_offer_files(tracker);
 }
@@ -175,8 +176,12 @@ struct error *tracker_start(const struct collect_setup *setup, struct tracker_wo
     VEC_EACH(object, &setup->targets->files)
         files_adopt(tracker->files, *object);
     TRY(watch_for_ends(tracker, epoll));
-    TRY(process_events_start(setup->pids, !setup->targets->pids.count, epoll, &tracker->events));
-    read_running_processes(tracker);
+    SCOPED(vec) struct numbers selected = {0};
+    if (setup->pids->count)
+        selection_list(setup->programs, &selected);
+    bool descendants = !setup->pids->count || setup->programs->config.settings.follow_forks;
+    TRY(process_events_start(&selected, descendants, epoll, &tracker->events));
+    read_running_processes(tracker, &selected);
     return NULL;
 }
 
@@ -203,6 +208,11 @@ void tracker_free(struct tracker *tracker)
         fd_guard(fd);
     VEC_FREE(&tracker->pidfds);
     free(tracker);
+}
+
+struct process_events *tracker_events(const struct tracker *tracker)
+{
+    return tracker->events;
 }
 
 const struct files *tracker_files(const struct tracker *tracker)

@@ -6,7 +6,7 @@
 #include "base/worker.h"
 #include "capture/collect/cgroups.h"
 #include "capture/collect/unwind_tables.h"
-#include "process/address_spaces.h"
+#include "process/events.h"
 
 /* The threads that the tracker gives work to. All are borrowed. */
 struct tracker_workers {
@@ -27,6 +27,7 @@ MUST_CHECK struct error *tracker_start(const struct collect_setup *setup,
                                        struct tracker **tracker);
 void tracker_free(struct tracker *tracker);
 
+struct process_events *tracker_events(const struct tracker *tracker);
 const struct files *tracker_files(const struct tracker *tracker);
 struct address_spaces *tracker_spaces(const struct tracker *tracker);
 
