@@ -241,6 +241,8 @@ static void print_summary(struct printer *printer, const struct summary *summary
     add_number(out, "missed", summary->missed);
     add_number(out, "unwound_in_bpf", summary->unwound_in_bpf);
     add_number(out, "unwound_from_copy", summary->unwound_from_copy);
+    if (summary->unreadable)
+        add_number(out, "unreadable", summary->unreadable);
     if (summary->probe_count) {
         text_add(out, ",\"probes\":[");
         for (size_t i = 0; i < summary->probe_count; i++) {
