@@ -168,6 +168,11 @@ struct task_struct {
     struct uprobe_task *utask;
 };
 
+/* PREEMPT_RT keeps the softirq part of the preempt count here. */
+struct task_struct___rt {
+    int softirq_disable_cnt;
+};
+
 struct net_device {
     char name[16];
     possible_net_t nd_net;
@@ -233,7 +238,8 @@ struct perf_sample_data {
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 
-/* The parts of the preempt count. */
+/* The parts of the preempt count. `shift` is the kernel's HARDIRQ_SHIFT. The top bit of the NMI
+ * count is left out, since some kernels keep another flag there. */
 #define SERVING_SOFTIRQ 0x100
-#define HARDIRQ_COUNT(count) ((count) >> 16 & 15)
-#define NMI_COUNT(count) ((count) >> 20 & 15)
+#define HARDIRQ_COUNT(count, shift) ((count) >> (shift)&15)
+#define NMI_COUNT(count, shift) ((count) >> ((shift) + 4) & 7)

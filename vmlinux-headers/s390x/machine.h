@@ -35,6 +35,11 @@ struct mm_struct___s390 {
 struct lowcore {
     __s32 preempt_count;
 };
+struct lowcore___7_3 {
+    struct {
+        __u32 count;
+    } preempt;
+};
 #pragma clang attribute pop
 
 /* As of the last context switch. */
@@ -60,6 +65,9 @@ static __always_inline __u64 vdso_address(struct mm_struct *mm)
 static __always_inline __u32 preempt_count(struct task_struct *task, int has_delta, __s64 delta)
 {
     (void)task, (void)has_delta, (void)delta;
+    struct lowcore___7_3 *newer = 0;
+    if (bpf_core_field_exists(newer->preempt.count))
+        return BPF_CORE_READ(newer, preempt.count);
     return (__u32)BPF_CORE_READ((struct lowcore *)0, preempt_count);
 }
 

@@ -19,6 +19,8 @@
 /* Stores keep their order here, so no barrier is needed. */
 #define RELEASE_WORD(word) (*(volatile __u64 *)(word) = 0)
 #define RETURN_ADDRESS_MASK (~0ULL)
+/* The kernel's image, its modules and BPF programs all lie above this. */
+#define KERNEL_CODE_START 0xffffffff80000000ULL
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct thread_struct {
@@ -33,7 +35,29 @@ typedef struct {
 struct mm_struct___x86 {
     mm_context_t context;
 };
+struct unwind_state___frame_pointer {
+    unsigned long *next_bp;
+};
+struct llist_node {
+    struct llist_node *next;
+};
+struct llist_head {
+    struct llist_node *first;
+};
+struct rethook_node {
+    struct llist_node llist;
+    unsigned long ret_addr, frame;
+};
+struct task_struct___rethook {
+    struct llist_head rethooks;
+};
 #pragma clang attribute pop
+
+/* As against ORC tables. Each unwinder gives struct unwind_state members of its own. */
+static __always_inline bool kernel_follows_frame_pointers(void)
+{
+    return bpf_core_field_exists(((struct unwind_state___frame_pointer *)0)->next_bp);
+}
 
 static __always_inline __u64 thread_pointer(struct task_struct *task)
 {

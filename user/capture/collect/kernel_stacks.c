@@ -4,6 +4,7 @@
 #include "base/glob.h"
 #include "base/notice.h"
 #include "base/thread.h"
+#include "capture/collect/direct_caller.h"
 #include "capture/collect/stack_cache.h"
 
 #define TRACER_FUNCTIONS                                                                       \
@@ -11,6 +12,9 @@
     "do_perf_trace_*"
 /* How far into a function the place of its ftrace call or breakpoint may be reported. */
 #define ENTRY_SPAN 16
+/* On x86-64 only endbr64 and the ftrace call come before this offset. */
+#define PROLOGUE_START 9
+#define RETURN_HOOKS "*kretprobe_trampoline arch_rethook_trampoline return_to_handler"
 
 #define SWEEPS_BETWEEN_EXPIRIES 10
 
@@ -43,31 +47,71 @@ static bool is_tracers(struct kernel *kernel, uint64_t address)
            glob_matches_any(TRACER_FUNCTIONS, place.symbol);
 }
 
-/* Returns whether the first address is where the CPU was, and not a return address. */
-static bool start_at_site(struct kernel *kernel, const struct site *site, const uint64_t *addresses,
-                          size_t count, uint64_t link, struct numbers *chain)
+/* What the kernel's unwinder gave for one hit, and what BPF added. */
+struct walk {
+    const uint64_t *addresses;
+    size_t count;
+    uint64_t link;               /* the link register, or 0 */
+    const struct stack_top *top; /* NULL unless the kernel follows frame pointers on x86-64 */
+};
+
+/* Adds the caller of the function at the end of the chain, if the walk missed it. `next` is the
+ * walk's next address, or 0. Returns false if the caller cannot be known. */
+static bool add_missed_caller(struct kernel *kernel, const struct site *site,
+                              const struct walk *walk, uint64_t next, struct numbers *chain)
 {
-    size_t skip = 0;
+    bool kprobe = site->kind == SITE_KPROBE;
+    if (!walk->top) {
+        /* On entry a function has no frame yet, so a walk of frames misses its caller. */
+        if (kprobe && walk->link && next != walk->link)
+            VEC_PUSH(chain, walk->link);
+        return true;
+    }
+    enum direct_caller caller = direct_caller_find(
+        kernel, *VEC_LAST(chain), kprobe && site->offset <= PROLOGUE_START, walk->top);
+    if (caller == CALLER_ON_TOP)
+        VEC_PUSH(chain, walk->top->return_address);
+    return caller != CALLER_UNKNOWN;
+}
+
+/* Lists the addresses from the site outwards. Returns false if it stops at an unknown caller. */
+static bool start_at_site(struct kernel *kernel, const struct site *site, const struct walk *walk,
+                          struct numbers *chain)
+{
+    const uint64_t *next = walk->addresses, *end = next + walk->count;
     if (site->kind == SITE_KPROBE || site->kind == SITE_TRACEPOINT)
-        while (skip < count && addresses[skip] - site->runtime_address >= ENTRY_SPAN &&
-               is_tracers(kernel, addresses[skip]))
-            skip++;
+        while (next < end && *next - site->runtime_address >= ENTRY_SPAN &&
+               is_tracers(kernel, *next))
+            next++;
     if (site_is_kprobe(site))
         VEC_PUSH(chain, site->runtime_address);
-    if (site->kind == SITE_KPROBE) {
-        skip += skip < count && addresses[skip] - site->runtime_address < ENTRY_SPAN;
-        /* On entry a function has no frame yet, so a walk of frames misses its caller. */
-        if (link && !site->offset && (skip == count || addresses[skip] != link))
-            VEC_PUSH(chain, link);
-    }
-    for (size_t i = skip; i < count; i++)
-        VEC_PUSH(chain, addresses[i]);
-    return site->kind != SITE_TRACEPOINT;
+    else if (next < end)
+        VEC_PUSH(chain, *next++);
+    if (site->kind == SITE_KPROBE)
+        next += next < end && *next - site->runtime_address < ENTRY_SPAN;
+    /* After a return the CPU is in the caller, whose frame is in place. */
+    if (chain->count && site->kind != SITE_KRETPROBE &&
+        !add_missed_caller(kernel, site, walk, next < end ? *next : 0, chain))
+        return false;
+    while (next < end)
+        VEC_PUSH(chain, *next++);
+    return true;
+}
+
+/* Whether a return address is one that a return probe put in the place of the caller's. */
+static bool is_return_hook(struct kernel *kernel, uint64_t address)
+{
+    struct kernel_location place = kernel_locate(kernel, address);
+    object_release(place.object);
+    if (!glob_matches_any(RETURN_HOOKS, place.symbol))
+        return false;
+    struct kernel_location before = kernel_locate(kernel, address - 1);
+    object_release(before.object);
+    return strcmp(before.symbol, place.symbol) != 0;
 }
 
 static struct stack *make_stack(struct kernel *kernel, const struct site *site,
-                                const uint64_t *addresses, size_t count, uint64_t link,
-                                size_t limit)
+                                const struct walk *walk, size_t limit)
 {
     if (kernel_hides_addresses(kernel)) {
         notice_once(NOTICE_WARNING,
@@ -77,9 +121,14 @@ static struct stack *make_stack(struct kernel *kernel, const struct site *site,
     }
     SCOPED(vec) struct numbers chain = {0};
     SCOPED(vec) struct frames frames = {0};
-    bool exact = start_at_site(kernel, site, addresses, count, link, &chain),
-         at_entry_point = false;
+    bool whole = start_at_site(kernel, site, walk, &chain);
+    /* The first address is where the CPU was, except that a tracepoint's is a return address. */
+    bool exact = site->kind != SITE_TRACEPOINT, at_entry_point = false;
     for (size_t i = 0; i < chain.count && i < limit; i++) {
+        if (!exact && is_return_hook(kernel, chain.items[i])) {
+            whole = false;
+            break;
+        }
         struct kernel_location place = kernel_locate(kernel, chain.items[i] - !exact);
         uint64_t address = place.object ? place.address + !exact : chain.items[i];
         VEC_PUSH(&frames, (struct frame){place.object, address, chain.items[i], .exact = exact});
@@ -87,7 +136,9 @@ static struct stack *make_stack(struct kernel *kernel, const struct site *site,
         exact = at_entry_point = glob_matches_any(arch_host()->kernel_outermost, place.symbol);
     }
     enum stack_end end = at_entry_point ? END_COMPLETE : END_KERNEL_UNWINDER;
-    if (chain.count > limit || count >= kernel_frame_limit())
+    if (!whole)
+        end = END_KERNEL_UNWINDER;
+    else if (chain.count > limit || walk->count >= kernel_frame_limit())
         end = END_MAX_STACK;
     struct stack *stack = stack_new(frames.items, frames.count, end);
     VEC_EACH(frame, &frames)
@@ -123,9 +174,13 @@ struct stack *kernel_stacks_get(struct kernel_stacks *stacks, const struct site 
                                 const uint64_t *addresses, size_t count, uint64_t link)
 {
     ASSERT_THREAD(THREAD_UNWINDER);
-    if (site->offset)
-        link = 0;
-    const uint64_t head[] = {site->kind, site->runtime_address, link};
+    struct walk walk = {addresses, count, site->offset ? 0 : link, NULL};
+    struct stack_top top;
+    if (link == LINK_IN_STACK_TOP && count > STACK_TOP_WORDS) {
+        walk = (struct walk){addresses, count - STACK_TOP_WORDS, 0, &top};
+        memcpy(&top, addresses + walk.count, sizeof(top));
+    }
+    const uint64_t head[] = {site->kind, site->runtime_address, walk.link};
     struct text *key = &stacks->key;
     key->length = 0;
     text_append(key, head, sizeof(head));
@@ -134,7 +189,7 @@ struct stack *kernel_stacks_get(struct kernel_stacks *stacks, const struct site 
         stack_cache_get(&stacks->vmlinux, key) ?: stack_cache_get(&stacks->loadable, key);
     if (stack)
         return stack;
-    stack = make_stack(stacks->kernel, site, addresses, count, link, stacks->max_stack);
+    stack = make_stack(stacks->kernel, site, &walk, stacks->max_stack);
     return stack_cache_put(is_all_in_vmlinux(stack) ? &stacks->vmlinux : &stacks->loadable, key,
                            stack);
 }

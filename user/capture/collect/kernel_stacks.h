@@ -12,7 +12,8 @@ RETURNS_NONNULL struct kernel_stacks *kernel_stacks_new(struct kernel *kernel, s
 void kernel_stacks_free(struct kernel_stacks *stacks);
 
 /* Held for the caller. However the site is attached, the stack starts at the site, with none of the
- * tracer's own frames. `link` is the link register, or 0. */
+ * tracer's own frames. `link` is the link register, LINK_IN_STACK_TOP or 0. The stack stops short
+ * of a caller that cannot be known. */
 RETURNS_NONNULL struct stack *kernel_stacks_get(struct kernel_stacks *stacks,
                                                 const struct site *site, const uint64_t *addresses,
                                                 size_t count, uint64_t link);

@@ -36,12 +36,31 @@ static bool per_cpu_offset(const struct btf *btf, const char *name, int64_t *off
     return false;
 }
 
+/* Linux 7.3 put the nesting count of local_interrupt_disable() below the count of hard interrupts.
+ * The shift is a macro, which BTF lacks, but BTF shows whether the kernel has that facility. */
+static uint8_t hardirq_shift(const struct btf *btf)
+{
+    bool counts_disabling =
+        btf && (btf__find_by_name_kind(btf, "local_interrupt_disable_state", BTF_KIND_VAR) > 0 ||
+                btf__find_by_name_kind(btf, "_local_interrupt_disable", BTF_KIND_FUNC) > 0);
+    return counts_disabling ? 24 : 16;
+}
+
+/* A task points to its run queue only with CONFIG_FAIR_GROUP_SCHED. */
+static bool tasks_lead_to_run_queue(const struct btf *btf)
+{
+    int entity = btf__find_by_name_kind(btf, "sched_entity", BTF_KIND_STRUCT);
+    return entity > 0 && member_offset(btf, (uint32_t)entity, "cfs_rq") >= 0;
+}
+
 void preempt_count_find(struct settings *settings)
 {
     const char *const *names = arch_host()->preempt_counts;
-    const struct btf *btf = names[0] ? kernel_btf() : NULL;
+    const struct btf *btf = kernel_btf();
+    settings->kernel.hardirq_shift = hardirq_shift(btf);
     int64_t count, queue;
-    if (btf && per_cpu_offset(btf, "runqueues", &queue) &&
+    if (btf && names[0] && tasks_lead_to_run_queue(btf) &&
+        per_cpu_offset(btf, "runqueues", &queue) &&
         (per_cpu_offset(btf, names[0], &count) || per_cpu_offset(btf, names[1], &count))) {
         settings->kernel.has_preempt_delta = true;
         settings->kernel.preempt_delta = count - queue;

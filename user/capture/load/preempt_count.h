@@ -1,4 +1,5 @@
-/* Where BPF finds the kernel's preempt count, which tells whether a hit is in an interrupt. */
+/* Where BPF finds the kernel's preempt count and how it is laid out. The count tells whether a hit
+ * is in an interrupt. */
 #pragma once
 
 #include "abi.h"
