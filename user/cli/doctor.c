@@ -7,9 +7,11 @@
 #include <linux/capability.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "capture/load/features.h"
+#include "capture/load/programs.h"
 #include "container/cgroup.h"
 #include "container/container.h"
 #include "object/debug_search.h"
@@ -58,6 +60,41 @@ static void check_capabilities(void)
                 wanted[i].loss);
 }
 
+/* Loads a program for each kind of probe that the kernel has, with the settings that leave the most
+ * code for the verifier. None is attached. */
+static struct error *load_programs(void)
+{
+    TRY(features_require_bpf());
+    const struct load_config config = {
+        .settings = {.by_cgroup = true,
+                     .has_exclusions = true,
+                     .user_stack = true,
+                     .kernel_stack = true,
+                     .walk_in_bpf = feature_present(FEATURE_LOOPS),
+                     .counting = true,
+                     .timing = true,
+                     .has_ops = true,
+                     .has_tuples = true,
+                     .cgroup_subsystem = cgroup_default_subsystem(),
+                     .max_stack = MAX_STACK,
+                     .saved_size = 8,
+                     .count_buffer_size = 2 * SMALL_VALUE_LIMIT,
+                     .ring_size = 16 * (uint32_t)getpagesize()},
+        .wanted = {[PROGRAM_UPROBE] = feature_present(FEATURE_UPROBES),
+                   [PROGRAM_KPROBE] = feature_present(FEATURE_KPROBES),
+                   [PROGRAM_TRACEPOINT] = feature_present(FEATURE_TRACEPOINTS),
+                   [PROGRAM_PERF_EVENT] = true,
+                   [PROGRAM_FORK] = true,
+                   [PROGRAM_EXEC] = true},
+        .sites = 1,
+        .ops = 1,
+        .probes = 1};
+    struct programs *programs;
+    struct error *error = programs_load(&config, &programs);
+    programs_free(programs);
+    return error;
+}
+
 static bool check_basics(void)
 {
     struct utsname system = {0};
@@ -68,7 +105,7 @@ static bool check_basics(void)
         check_capabilities();
     bool usable = check("BTF", features_require_btf(), "the kernel describes its own types");
     usable &= check("lockdown", features_require_no_lockdown(), "does not stand in the way");
-    return privileged && usable && check("BPF", features_require_bpf(), "programs load");
+    return privileged && usable && check("BPF", load_programs(), "stacktap's programs load");
 }
 
 static void check_features(void)
@@ -88,6 +125,10 @@ static void check_features(void)
         {FEATURE_FENTRY, "kernel functions are probed without a trap", "kprobes serve instead"},
         {FEATURE_KPROBE_MULTI, "many kernel probes attach at once", "they attach one by one"},
         {FEATURE_UPROBE_MULTI, "many user probes attach at once", "they attach one by one"},
+        {FEATURE_SPARSE_MAPS, "maps take memory as they fill",
+         "maps are preallocated, and every user stack is copied out"},
+        {FEATURE_LARGE_VALUES, "count buffers are as large as --buffer",
+         "count buffers hold under 3 MiB"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         const char *topic = feature_name(rows[i].feature);

@@ -13,7 +13,7 @@ verdict() {
 @test "doctor finds what the kernel has" {
     run -0 "$STACKTAP" doctor -k "$VMLINUX"
     for topic in privileges BTF lockdown BPF kprobes uprobes tracepoints watchpoints loops tracefs \
-        fentry kptr_restrict cgroups; do
+        fentry sparse_maps large_values kptr_restrict cgroups; do
         assert_equal "$topic $(verdict "$topic")" "$topic ok"
     done
     assert_contains "$output" "ok    kernel DWARF   $VMLINUX"

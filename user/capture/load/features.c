@@ -17,6 +17,7 @@
 #include "kernel/tracefs.h"
 
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
+#define KERNEL_ENOTSUPP 524 /* the kernel's own code, which libc does not name */
 
 #define SET(to, value)                                                       \
     {                                                                        \
@@ -193,6 +194,29 @@ static int try_watchpoints(void)
     return event < 0 ? errno : 0;
 }
 
+/* Before Linux 6.1 the verifier answers such a map with a kernel WARN in any tracing program except
+ * a perf event's, which it only refuses. So the trial must be of that type. */
+static int try_sparse_maps(void)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
+    SCOPED(fd) int map = bpf_map_create(BPF_MAP_TYPE_HASH, "stacktap_trial", 4, 4, 1, &options);
+    if (map < 0)
+        return -map;
+    const struct bpf_insn program[] = {
+        {.code = BPF_LD | BPF_DW, .dst_reg = BPF_REG_1, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map},
+        {0},
+        RETURN_ZERO,
+    };
+    return outcome(LOAD(BPF_PROG_TYPE_PERF_EVENT, program));
+}
+
+/* A kernel with the limit says E2BIG before it allocates anything. */
+static int try_large_values(void)
+{
+    return outcome(
+        bpf_map_create(BPF_MAP_TYPE_ARRAY, "stacktap_trial", 4, SMALL_VALUE_LIMIT + 8, 1, NULL));
+}
+
 static const struct trial {
     const char *name, *what;
     int (*run)(void);
@@ -217,6 +241,10 @@ static const struct trial {
                              "they need CONFIG_HAVE_HW_BREAKPOINT and a free debug register"},
     [FEATURE_TRACEPOINTS] = {"tracepoints", "tracepoints", try_tracepoints,
                              "they need CONFIG_EVENT_TRACING"},
+    [FEATURE_SPARSE_MAPS] = {"sparse_maps", "BPF maps that grow on demand", try_sparse_maps,
+                             "they need Linux 6.1"},
+    [FEATURE_LARGE_VALUES] = {"large_values", "BPF map values over 4 MiB", try_large_values,
+                              "Linux 6.1 has them"},
 };
 
 const char *feature_name(enum feature feature)
@@ -368,6 +396,22 @@ static int try_kernel_reads(void)
     return outcome(LOAD(BPF_PROG_TYPE_KPROBE, program));
 }
 
+/* The verifier has known these since Linux 5.12, but arm64's JIT only since 5.18. A kernel with an
+ * interpreter runs them in any case. */
+static int try_atomics(void)
+{
+    static const struct bpf_insn program[] = {
+        SET(BPF_REG_0, 0),
+        {.code = BPF_STX | BPF_MEM | BPF_DW, .dst_reg = BPF_REG_10, .off = -8},
+        {.code = BPF_STX | BPF_ATOMIC | BPF_DW,
+         .dst_reg = BPF_REG_10,
+         .off = -8,
+         .imm = BPF_CMPXCHG},
+        RETURN_ZERO,
+    };
+    return outcome(LOAD(BPF_PROG_TYPE_KPROBE, program));
+}
+
 struct error *features_require_bpf(void)
 {
     unsigned off = 0;
@@ -388,5 +432,8 @@ struct error *features_require_bpf(void)
     failure = try_kernel_reads();
     if (failure == EINVAL)
         return lockdown_error();
+    if (!failure && (failure = try_atomics()) == KERNEL_ENOTSUPP)
+        return error_hint(error_new("this kernel is too old: its BPF JIT lacks atomic operations"),
+                          "on arm64 stacktap needs Linux 5.18");
     return failure ? error_errno(failure, "cannot load a BPF program") : NULL;
 }

@@ -19,8 +19,13 @@ enum feature {
     FEATURE_TRACEFS, /* uprobes can be defined in it */
     FEATURE_WATCHPOINTS,
     FEATURE_TRACEPOINTS,
+    FEATURE_SPARSE_MAPS,  /* tracing programs may use hash maps that are not preallocated */
+    FEATURE_LARGE_VALUES, /* a value of an array map may be larger than SMALL_VALUE_LIMIT */
     FEATURE_COUNT
 };
+
+/* KMALLOC_MAX_SIZE with pages of 4 KiB, which older kernels apply to the values of arrays. */
+#define SMALL_VALUE_LIMIT (4U << 20)
 
 bool feature_present(enum feature feature);
 /* The error says what is missing, why, and how to fix it. */

@@ -3,17 +3,46 @@
 #include <bpf/libbpf.h>
 #include <sys/param.h>
 
+#include "capture/load/features.h"
+
 #define MAX_PROCESSES 65536
 #define MAX_TABLES 8192
 #define MAX_BUSY_PROCESSES 1024
+/* The most that one preallocated hash map may take, and what the kernel adds to each entry. */
+#define PREALLOCATED_LIMIT (80U << 20)
+#define HASH_ENTRY_OVERHEAD 64
 
 static void resize(struct bpf_object *object, const char *name, uint64_t entries)
 {
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, name), (uint32_t)MAX(entries, 1));
 }
 
+static void fit_settings_to_kernel(struct settings *settings)
+{
+    /* Unwind tables would take their whole limit at once. A kernel without sparse maps also lacks
+     * the tree of mappings that the unwinder in BPF reads. */
+    if (settings->walk_in_bpf && !feature_present(FEATURE_SPARSE_MAPS))
+        settings->walk_in_bpf = false;
+    const uint32_t small = SMALL_VALUE_LIMIT - sizeof(struct count_buffer) - COUNT_BUFFER_SLACK;
+    if (settings->count_buffer_size > small && !feature_present(FEATURE_LARGE_VALUES))
+        settings->count_buffer_size = small;
+}
+
+static void preallocate_hash_maps(struct bpf_object *object)
+{
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
+        uint32_t flags = bpf_map__map_flags(map);
+        if (bpf_map__type(map) != BPF_MAP_TYPE_HASH || !(flags & BPF_F_NO_PREALLOC))
+            continue;
+        uint32_t entry = HASH_ENTRY_OVERHEAD + bpf_map__key_size(map) + bpf_map__value_size(map);
+        bpf_map__set_map_flags(map, flags & ~(uint32_t)BPF_F_NO_PREALLOC);
+        bpf_map__set_max_entries(map, MIN(bpf_map__max_entries(map), PREALLOCATED_LIMIT / entry));
+    }
+}
+
 void map_sizes_set(struct bpf_object *object, struct load_config *config)
 {
+    fit_settings_to_kernel(&config->settings);
     const struct settings *settings = &config->settings;
     resize(object, "scratches", settings->scratch_slots);
     resize(object, "sites", config->sites);
@@ -34,4 +63,6 @@ void map_sizes_set(struct bpf_object *object, struct load_config *config)
         bpf_map__set_value_size(bpf_object__find_map_by_name(object, "count_buffers"),
                                 sizeof(struct count_buffer) + settings->count_buffer_size +
                                     COUNT_BUFFER_SLACK);
+    if (!feature_present(FEATURE_SPARSE_MAPS))
+        preallocate_hash_maps(object);
 }
