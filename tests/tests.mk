@@ -2,6 +2,7 @@
 #   make test         every test on x86-64, with guests
 #   make check        the quick subset: the unit, bpf, offline and host suites
 #   make test-cross   the unit tests and the core end-to-end tests on arm64 and s390x
+#   make test-kernels PREEMPT_RT, and a kernel built here with the frame-pointer unwinder; not in CI
 #   make bench        the benchmarks, or those named in BENCH
 #   make soak         a long run under process churn
 #   make fuzz         each fuzz target, or those named in FUZZ, for FUZZ_SECONDS
@@ -9,7 +10,8 @@
 # suite of tests/run-suite. docs/testing.md has more.
 FIXTURE_DIR := $(BUILD)/fixtures
 FIXTURES :=
-GUEST_PACKAGES := qemu-system-x86 qemu-system-common busybox-static cpio kmod xz-utils iproute2
+GUEST_PACKAGES := qemu-system-x86 qemu-system-common busybox-static cpio kmod xz-utils iproute2 \
+	bpftool python3
 TEST_PACKAGES := bats jq libcmocka-dev libclang-rt-dev libc6-dbg iputils-ping procps \
 	$(GUEST_PACKAGES)
 CROSS_PACKAGES := qemu-system-arm qemu-system-misc lld binutils-s390x-linux-gnu
@@ -37,11 +39,12 @@ TEST_ENV = env BUILD=$(abspath $(BUILD)) STACKTAP=$(abspath $(BUILD)/stacktap) \
 AS_ROOT = $(SUDO) $(TEST_ENV) STACKTAP_TEST_CACHE=$(shell . tests/vm/cache.sh && echo $$cache)
 
 QUICK_SUITES := host offline unit bpf
-SUITES := 6.1 6.12 legacy plain sanitized threads $(QUICK_SUITES)
+SUITES := 6.1 6.12 newest 5.10 legacy plain sanitized threads $(QUICK_SUITES)
 CROSS_SUITES := arm64 s390x arm64-16k
+KERNEL_SUITES := rt frame-pointer
 
-.PHONY: test check test-cross bench soak fuzz fixtures unit-programs fuzz-programs sanitize \
-	sanitize-threads
+.PHONY: test check test-cross test-kernels bench soak fuzz fixtures unit-programs fuzz-programs \
+	sanitize sanitize-threads
 
 # run_suites NAMES: goes on after a failure, and ends with the totals.
 define run_suites
@@ -62,9 +65,13 @@ test-cross:
 	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES)
 	$(call run_suites,$(CROSS_SUITES))
 
-$(addprefix suite-,$(SUITES) $(CROSS_SUITES) package): suite-%: all fixtures
+test-kernels:
+	@tests/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) gdb
+	$(call run_suites,$(KERNEL_SUITES))
+
+$(addprefix suite-,$(SUITES) $(CROSS_SUITES) $(KERNEL_SUITES) package): suite-%: all fixtures
 	@$(AS_ROOT) tests/run-suite $*
-suite-unit suite-bpf suite-plain: unit-programs
+suite-unit suite-bpf suite-plain suite-5.10: unit-programs
 suite-sanitized suite-offline suite-host: sanitize
 suite-threads: sanitize-threads
 suite-arm64 suite-arm64-16k: cross-arm64

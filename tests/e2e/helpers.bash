@@ -5,7 +5,7 @@
 #   $FIXTURES                        the built fixtures
 #   $CHECKOUT                        the top of the source tree
 # Only in a guest:
-#   $GUEST                           its name: 6.1, 6.12, arm64, arm64-16k or s390x
+#   $GUEST                           its name, one of those in tests/vm/lib.sh
 #   $PORT                            the build folder of its architecture
 #   $VMLINUX, $KERNEL_DEBUG_DIR      its kernel's debug file, and the tree with those of its modules
 #

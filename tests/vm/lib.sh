@@ -1,6 +1,12 @@
 # shellcheck shell=bash
-# What the guest scripts share. A guest is named by its kernel series (6.1, 6.12) when it is
-# x86-64, and otherwise by its architecture (arm64, s390x). arm64-16k has pages of 16 KiB.
+# What the guest scripts share. These are the guests:
+#
+#   5.10, 6.1, 6.12  x86-64, with that kernel series
+#   newest           x86-64, with the kernel in trixie-backports
+#   rt               x86-64, with PREEMPT_RT
+#   frame-pointer    x86-64, with a kernel that is built here and unwinds as Ubuntu's do
+#   arm64, s390x     that architecture
+#   arm64-16k        arm64 with pages of 16 KiB
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck source=tests/vm/cache.sh
@@ -15,8 +21,8 @@ die() {
 # debian_arch GUEST
 debian_arch() {
     case $1 in
-    6.* | x86_64) echo amd64 ;;
-    *) echo "${1%-16k}" ;;
+    arm64* | s390x) echo "${1%-16k}" ;;
+    *) echo amd64 ;;
     esac
 }
 
@@ -34,7 +40,8 @@ private_apt() {
     mkdir -p "$state/lists/partial" "$state/archives/partial" "$state/none"
     {
         flock 8
-        if [[ -z $(find "$state/updated" -mmin -60 2>/dev/null) ]]; then
+        if [[ -z $(find "$state/updated" -mmin -60 2>/dev/null) ]] ||
+            ! debian_sources "$suite" | cmp -s - "$state/sources.list"; then
             touch "$state/status"
             debian_sources "$suite" >"$state/sources.list"
             apt-get "${options[@]}" update >&2 ||
@@ -50,8 +57,9 @@ debian_sources() {
     local mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
     local deb="deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
     echo "$deb $mirror $1 main"
-    echo "$deb $mirror-security $1-security main"
-    if [[ $1 == bookworm ]]; then
-        echo "$deb $mirror bookworm-backports main"
+    # bullseye is no longer maintained, and serves only for its old kernel.
+    if [[ $1 != bullseye ]]; then
+        echo "$deb $mirror-security $1-security main"
+        echo "$deb $mirror $1-backports main"
     fi
 }
