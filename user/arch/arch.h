@@ -35,6 +35,14 @@ enum stack_effect {
     EFFECT_CLOBBER_FP,
 };
 
+/* How a uprobe on an instruction, which the kernel accepts, may harm the program. */
+enum hazard {
+    HAZARD_NONE,
+    HAZARD_MISEXECUTED,  /* the instruction then does something else */
+    HAZARD_PATCHED_NOP,  /* some kernels replace it with a call */
+    HAZARD_SHADOW_STACK, /* some kernels leave this call out of the shadow stack */
+};
+
 struct instruction {
     uint64_t address;
     unsigned length;
@@ -44,9 +52,11 @@ struct instruction {
     int64_t amount;
     int16_t slot;
     uint64_t refers_to; /* an address that it computes from the pc, or 0 */
+    uint64_t pointer;   /* where an indirect jump or call reads its target or table; 0 if unknown */
+    enum hazard hazard;
     bool system_call;
     bool padding;     /* does nothing, like a nop or a landing pad */
-    bool unprobeable; /* the kernel will not put a breakpoint on it */
+    bool unprobeable; /* some kernels refuse a uprobe on it; only a hint to prefer another */
     bool emulated;    /* under a uprobe, the kernel emulates it and need not single-step it */
     bool table_step;  /* computes an address as a switch statement's jump does */
 };
@@ -84,11 +94,13 @@ struct arch {
     uint8_t arguments[8];
     uint8_t argument_count;
     uint8_t float_argument_count;
-    uint8_t register_aggregate; /* the largest structure that is passed in registers */
-    bool aggregates_by_pointer; /* a larger one is passed as its address, not on the stack */
-    int hidden_result_above;    /* a larger result takes the first argument; -1 if none does */
-    bool tls_above;             /* a program's thread-local data follows the thread pointer */
-    uint32_t tls_relocation;    /* fills in an offset from the thread pointer */
+    uint8_t register_aggregate;   /* the largest structure that is passed in registers */
+    bool aggregates_by_pointer;   /* a larger one is passed as its address, not on the stack */
+    int hidden_result_above;      /* a larger result takes the first argument; -1 if none does */
+    bool tls_above;               /* a program's thread-local data follows the thread pointer */
+    uint32_t tls_relocation;      /* fills in an offset from the thread pointer */
+    uint32_t slot_relocations[2]; /* bind a slot of the PLT, and of the GOT, to a symbol */
+    uint32_t ifunc_relocation;    /* fills in what the resolver at its addend picks */
     uint8_t go_arguments[8];
     uint8_t goroutine;        /* the register that holds Go's g */
     uint64_t preserved;       /* the registers that a call leaves as they were */

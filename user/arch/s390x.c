@@ -107,8 +107,9 @@ static bool decode(struct span code, uint64_t address, struct instruction *out)
     }
     out->system_call = opcode == 0x0a;
     out->padding = ((opcode == 0x07 || opcode == 0x47) && !high) || (opcode == 0xc0 && second == 4);
-    out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low) ||
-                       (out->flow != FLOW_NEXT && runs_under_qemu());
+    out->unprobeable = opcode == 0x0a || opcode == 0x44 || (opcode == 0xc6 && !low);
+    if (out->flow != FLOW_NEXT && runs_under_qemu())
+        out->hazard = HAZARD_MISEXECUTED;
     return !cursor.failed && address % 2 == 0;
 }
 
@@ -183,6 +184,8 @@ const struct arch arch_s390x = {
     .register_aggregate = 8,
     .aggregates_by_pointer = true,
     .tls_relocation = R_390_TLS_TPOFF,
+    .slot_relocations = {R_390_JMP_SLOT, R_390_GLOB_DAT},
+    .ifunc_relocation = R_390_IRELATIVE,
     .go_arguments = {2, 3, 4, 5, 6, 7, 8, 9},
     .goroutine = 13,
     .preserved = REGISTER_BIT(LR) - REGISTER_BIT(6),

@@ -120,6 +120,51 @@ static enum control_flow control_flow_of(const struct decoded *decoded, bool dir
                : FLOW_NEXT;
 }
 
+static bool may_be_refused(const ZydisDecodedInstruction *instruction)
+{
+    ZydisMnemonic mnemonic = instruction->mnemonic;
+    bool is_branch = instruction->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
+    for (size_t i = 0; mnemonic != ZYDIS_MNEMONIC_NOP && i < instruction->raw.prefix_count; i++) {
+        /* lock; the segments es, cs, ss and ds; and the operand size of a branch. */
+        uint8_t prefix = instruction->raw.prefixes[i].value;
+        if (prefix == 0xf0 || (prefix & 0xe7) == 0x26 || (prefix == 0x66 && is_branch))
+            return true;
+    }
+    return instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
+           mnemonic == ZYDIS_MNEMONIC_INT3 || mnemonic == ZYDIS_MNEMONIC_HLT;
+}
+
+/* arch/x86/kernel/uprobes.c picks out branches, calls, returns, popf and nop by one byte of the
+ * opcode, which vector instructions and xchg %r8, %rax share with them. */
+static bool is_mistaken_for_another(const ZydisDecodedInstruction *instruction)
+{
+    static const uint8_t special[] = {0x90, 0x9a, 0x9d, 0xc2, 0xc3, 0xca,
+                                      0xcb, 0xe8, 0xe9, 0xea, 0xeb, 0xff};
+    uint8_t opcode = instruction->opcode;
+    if (instruction->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+        return opcode == 0x90 && instruction->mnemonic == ZYDIS_MNEMONIC_XCHG;
+    return opcode >> 4 == 7 || memchr(special, opcode, sizeof(special));
+}
+
+static enum hazard hazard_of(const ZydisDecodedInstruction *instruction)
+{
+    if (is_mistaken_for_another(instruction))
+        return HAZARD_MISEXECUTED;
+    if (instruction->mnemonic == ZYDIS_MNEMONIC_NOP && instruction->length == 5)
+        return HAZARD_PATCHED_NOP;
+    return instruction->meta.category == ZYDIS_CATEGORY_CALL ? HAZARD_SHADOW_STACK : HAZARD_NONE;
+}
+
+/* The address in a memory operand that has no base, or that counts from the pc; otherwise 0. */
+static uint64_t fixed_address(const ZydisDecodedOperand *operand, uint64_t next)
+{
+    if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+        return 0;
+    if (operand->mem.base == ZYDIS_REGISTER_RIP)
+        return next + (uint64_t)operand->mem.disp.value;
+    return operand->mem.base == ZYDIS_REGISTER_NONE ? (uint64_t)operand->mem.disp.value : 0;
+}
+
 bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
 {
     struct decoded decoded;
@@ -136,14 +181,8 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
         .system_call = instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL,
         .padding = instruction->mnemonic == ZYDIS_MNEMONIC_NOP ||
                    instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
-        /* The kernel judges vector instructions by the one-byte opcode that they share, and
-         * mistakes some of them for branches, which it then emulates. */
-        .unprobeable = (instruction->attributes & ZYDIS_ATTRIB_HAS_LOCK) ||
-                       instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
-                       instruction->mnemonic == ZYDIS_MNEMONIC_INT3 ||
-                       instruction->mnemonic == ZYDIS_MNEMONIC_HLT ||
-                       (instruction->mnemonic != ZYDIS_MNEMONIC_NOP &&
-                        (code.data[0] == 0x2e || code.data[0] == 0x3e)),
+        .unprobeable = may_be_refused(instruction),
+        .hazard = hazard_of(instruction),
         .emulated = direct ||
                     (instruction->mnemonic == ZYDIS_MNEMONIC_PUSH &&
                      first->type == ZYDIS_OPERAND_TYPE_REGISTER) ||
@@ -156,6 +195,8 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
         out->refers_to = address + instruction->length + (uint64_t)second->mem.disp.value;
     if (out->flow == FLOW_NEXT)
         out->effect = stack_effect(&decoded, &out->amount);
+    else
+        out->pointer = fixed_address(first, address + instruction->length);
     return true;
 }
 

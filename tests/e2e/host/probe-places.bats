@@ -109,9 +109,9 @@ assert_libc_calls() {
     exec 5<>input
     start "$PROBES/confined" <&5 >said
     wait_until grep -q confined said
-    refused 1 "$PROBES/confined:only_plt%return" -- "$PROBES/confined"
+    refused 1 "$PROBES/confined:indirect%return" -- "$PROBES/confined"
     assert_contains "$output" 'uses prctl'
-    refused 1 "$PROBES/confined:only_plt%return" -p "$PID"
+    refused 1 "$PROBES/confined:indirect%return" -p "$PID"
     assert_contains "$output" seccomp
     start_tracer trace -f json "f=$PROBES/confined:factorial%return \$retval" -p "$PID"
     echo >&5

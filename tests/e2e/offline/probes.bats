@@ -79,7 +79,7 @@ setup() {
 @test "what has no return, or no safe one, is refused" {
     refused 1 ./calls:everywhere%return
     assert_contains "$output" inlined
-    refused 1 "$PROBES/returns:only_plt%return"
+    refused 1 "$PROBES/returns:indirect%return"
     assert_contains "$output" 'use -p or a command'
     refused 1 libc:abort%return
     assert_contains "$output" 'never returns'

@@ -73,24 +73,6 @@ struct error *code_check_boundary(const struct binary *binary, uint64_t address)
                       (uintmax_t)(before - extent.start), (uintmax_t)(after - extent.start));
 }
 
-uint64_t code_first_probeable(const struct binary *binary, uint64_t address)
-{
-    SCOPED(vec) struct decoded_function code = {0};
-    struct instruction instruction;
-    struct range extent;
-    while (code_decode(binary, address, &instruction)) {
-        if (!instruction.unprobeable)
-            return address;
-        if (!code.count)
-            code_sweep_function(binary, address, &extent, &code);
-        address += instruction.length;
-        if (instruction.flow != FLOW_NEXT || instruction.effect != EFFECT_NONE ||
-            !decoded_at(&code, address) || decoded_jumps_to(&code, address))
-            break;
-    }
-    return 0;
-}
-
 bool code_refers_to(const struct binary *binary, uint64_t from, uint64_t to)
 {
     SCOPED(vec) struct decoded_function code = {0};

@@ -1,4 +1,4 @@
-/* Decodes a binary's functions, and chooses instructions that can take a breakpoint. */
+/* Decodes a binary's functions. */
 #pragma once
 
 #include "arch/decoded_function.h"
@@ -14,9 +14,6 @@ bool code_sweep_function(const struct binary *binary, uint64_t address, struct r
                          struct decoded_function *code);
 /* Fails unless an instruction provably starts at the address. */
 MUST_CHECK struct error *code_check_boundary(const struct binary *binary, uint64_t address);
-/* The first instruction that takes a breakpoint and runs exactly when the one at `address` does,
- * with the stack unchanged; or 0. */
-uint64_t code_first_probeable(const struct binary *binary, uint64_t address);
 /* Where a Go function goes on once its stack is known to be big enough. What comes before runs
  * again when the stack has grown. */
 uint64_t code_after_stack_check(const struct binary *binary, uint64_t start);

@@ -2,8 +2,10 @@
 
 #include "base/glob.h"
 #include "probe/locate/code.h"
+#include "probe/locate/hazards.h"
 
-#define MAX_TAIL_CALLEES 64
+#define MAX_TAIL_CALLEES 128
+#define MAX_PADDING 64
 
 #define RETURN_ADDRESS_USERS                                                                   \
     "*setjmp* *vfork *dlopen* *dlmopen* *dlsym* *dlvsym* *getcontext* *swapcontext* *mcount* " \
@@ -16,83 +18,184 @@ void exits_guard(struct exits *exits)
     free(exits->obstacle);
 }
 
-static void note_obstacle(struct exits *exits, const char *what, uint64_t address)
+static bool is_among(const struct code_addresses *addresses, struct code_address wanted)
 {
-    if (!exits->obstacle)
-        exits->obstacle = xformat("%s at 0x%jx", what, (uintmax_t)address);
+    VEC_EACH(each, addresses)
+        if (each->binary == wanted.binary && each->address == wanted.address)
+            return true;
+    return false;
+}
+
+bool exits_include(const struct exits *exits, struct code_address instruction)
+{
+    return is_among(&exits->returns, instruction);
+}
+
+static const struct symbol *symbol_of(struct code_address at)
+{
+    return symbols_at(symbolizer_symbols(at.binary->symbolizer), at.address);
+}
+
+static void note_obstacle(struct exits *exits, const char *what, struct code_address at)
+{
+    if (exits->obstacle)
+        return;
+    SCOPED(heap)
+    char *place = point_describe(
+        &(struct point){.binary = at.binary, .address = at.address, .symbol = symbol_of(at)});
+    exits->obstacle = xformat("%s at %s", what, place);
+}
+
+/* Whether a jump goes through a table of functions, which looks like that of a switch statement. */
+static bool has_table_of_functions(struct binary *binary, const struct instruction *jump)
+{
+    struct cursor table =
+        cursor_over(binary_bytes(binary, jump->pointer), binary->arch->big_endian);
+    uint64_t first = cursor_uint(&table, 8);
+    const struct symbol *symbol = symbol_of((struct code_address){binary, first});
+    struct range extent, own;
+    if (!jump->pointer || (symbol && strstr(symbol->name, ".cold")))
+        return false;
+    /* A table that is filled in at run time is no switch statement's either. */
+    return !binary_extent(binary, first, &extent) || !binary_extent(binary, jump->address, &own) ||
+           (first == extent.start && first != own.start);
 }
 
 /* A jump through a register stays in the function if its frame is still there, or if the address
  * was just computed from a table. */
-static bool stays_inside(struct exits *exits, const struct decoded_function *code,
-                         const struct instruction *instruction)
+static bool stays_inside(struct binary *binary, const struct decoded_function *code,
+                         const struct instruction *jump)
 {
-    const struct arch *arch = exits->binary->arch;
     unsigned base;
     int64_t offset;
-    if (binary_cfa(exits->binary, instruction->address, &base, &offset) &&
-        (base != arch->sp || offset != arch->entry_cfa))
+    if (binary_cfa(binary, jump->address, &base, &offset) &&
+        (base != binary->arch->sp || offset != binary->arch->entry_cfa))
         return true;
-    return instruction > code->items && instruction[-1].table_step;
+    if (jump->flow == FLOW_TABLE_JUMP)
+        return !has_table_of_functions(binary, jump);
+    return !jump->pointer && jump > code->items && jump[-1].table_step;
 }
 
-static void follow_jump(struct exits *exits, uint64_t from, uint64_t target)
+static void follow_function(struct exits *exits, struct code_address from, struct code_address to)
 {
-    const struct symbol *symbol = symbols_at(symbolizer_symbols(exits->binary->symbolizer), target);
+    const struct symbol *symbol = symbol_of(to);
     struct range extent;
-    uint64_t slot;
     if (symbol && glob_matches_any(RETURN_ADDRESS_USERS, symbol->name))
         exits->reads_return_address = symbol->name;
-    if ((symbol && symbol->kind == SYMBOL_PLT) ||
-        exits->binary->arch->plt_slot(binary_bytes(exits->binary, target), target, &slot)) {
-        note_obstacle(exits, "a tail call through the PLT", from);
-    } else if (!binary_extent(exits->binary, target, &extent)) {
+    if (!binary_extent(to.binary, to.address, &extent)) {
         note_obstacle(exits, "a jump to unknown code", from);
-    } else if (!numbers_contain(&exits->visited, extent.start)) {
-        VEC_PUSH(&exits->visited, extent.start);
+        return;
     }
+    to.address = extent.start;
+    if (!is_among(&exits->visited, to))
+        VEC_PUSH(&exits->visited, to);
 }
 
-static void sweep(struct exits *exits, uint64_t start, bool is_own)
+static void follow_slot(struct exits *exits, struct code_address from, uint64_t slot)
+{
+    SCOPED(vec) struct code_addresses functions = {0};
+    const char *name = bindings_symbol(from.binary, slot);
+    if (name && glob_matches_any(RETURN_ADDRESS_USERS, name))
+        exits->reads_return_address = name;
+    if (!bindings_resolve(exits->bindings, from.binary, slot, &functions)) {
+        SCOPED(heap)
+        char *what = name ? xformat("a tail call to %s, whose code is not known,", name) : NULL;
+        note_obstacle(exits, what ?: "an indirect tail call", from);
+        return;
+    }
+    if (!exits->bound)
+        exits->bound = name;
+    VEC_EACH(function, &functions)
+        follow_function(exits, from, *function);
+}
+
+static void follow_jump(struct exits *exits, struct code_address from, uint64_t target)
+{
+    struct code_address to = {from.binary, target};
+    const struct symbol *symbol = symbol_of(to);
+    bool is_stub = !symbol || symbol->kind == SYMBOL_PLT;
+    uint64_t slot;
+    if (is_stub && to.binary->arch->plt_slot(binary_bytes(to.binary, target), target, &slot))
+        follow_slot(exits, from, slot);
+    else if (symbol && is_stub)
+        note_obstacle(exits, "a tail call through the PLT", from);
+    else
+        follow_function(exits, from, to);
+}
+
+/* Functions in assembly may run on into the next, across the padding between them. */
+static void follow_end(struct exits *exits, struct binary *binary,
+                       const struct decoded_function *code)
+{
+    const struct instruction *last = VEC_LAST(code);
+    uint64_t end = last->address + last->length, next = end;
+    while (last > code->items && last->padding)
+        last--;
+    if (last->flow != FLOW_NEXT && last->flow != FLOW_BRANCH)
+        return;
+    struct instruction gap;
+    struct range extent;
+    while (next - end < MAX_PADDING && !binary_extent(binary, next, &extent) &&
+           code_decode(binary, next, &gap) && gap.padding)
+        next += gap.length;
+    follow_function(exits, (struct code_address){binary, last->address},
+                    (struct code_address){binary, next});
+}
+
+static void add_return(struct exits *exits, struct code_address at,
+                       const struct instruction *instruction)
+{
+    if (hazard_at(at.binary, instruction))
+        note_obstacle(exits, "a return instruction that a breakpoint would break", at);
+    exits->doubtful |= instruction->unprobeable;
+    if (!exits_include(exits, at))
+        VEC_PUSH(&exits->returns, at);
+}
+
+static void sweep(struct exits *exits, struct code_address start, bool is_own)
 {
     SCOPED(vec) struct decoded_function code = {0};
     struct range extent = {0};
-    if (!code_sweep_function(exits->binary, start, &extent, &code))
+    if (!code_sweep_function(start.binary, start.address, &extent, &code) || !code.count) {
         note_obstacle(exits, "code that cannot be decoded", start);
+        return;
+    }
     VEC_EACH(instruction, &code) {
+        struct code_address at = {start.binary, instruction->address};
+        enum control_flow flow = instruction->flow;
         bool leaves = instruction->target < extent.start || instruction->target >= extent.end;
-        if (instruction->flow == FLOW_RETURN && instruction->unprobeable) {
-            note_obstacle(exits, "a return instruction that takes no breakpoint",
-                          instruction->address);
-        } else if (instruction->flow == FLOW_RETURN) {
-            VEC_PUSH(&exits->returns, instruction->address);
+        if (flow == FLOW_RETURN) {
+            add_return(exits, at, instruction);
             exits->shared |= !is_own;
-        } else if (instruction->flow == FLOW_INDIRECT_JUMP &&
-                   !stays_inside(exits, &code, instruction)) {
-            note_obstacle(exits, "an indirect tail call", instruction->address);
-        } else if ((instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH) && leaves) {
-            follow_jump(exits, instruction->address, instruction->target);
+        } else if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) && leaves) {
+            follow_jump(exits, at, instruction->target);
+        } else if ((flow == FLOW_INDIRECT_JUMP || flow == FLOW_TABLE_JUMP) &&
+                   !stays_inside(start.binary, &code, instruction)) {
+            if (instruction->pointer && flow == FLOW_INDIRECT_JUMP)
+                follow_slot(exits, at, instruction->pointer);
+            else
+                note_obstacle(exits, "an indirect tail call", at);
         }
     }
-    /* Functions in assembly may run on into the next. */
-    const struct instruction *last = code.count ? VEC_LAST(&code) : NULL;
-    if (last && (last->flow == FLOW_BRANCH || (last->flow == FLOW_NEXT && !last->padding)))
-        note_obstacle(exits, "code that runs on into other code", extent.end);
+    follow_end(exits, start.binary, &code);
 }
 
-void exits_find(struct exits *exits, const struct point *point)
+void exits_find(struct exits *exits, struct bindings *bindings, const struct point *point)
 {
-    *exits = (struct exits){.binary = point->binary};
+    *exits = (struct exits){.bindings = bindings};
     SCOPED(heap) char *cold = xformat("%s.cold", point->symbol ? point->symbol->name : "");
-    VEC_PUSH(&exits->visited, point->symbol ? point->symbol->address : point->address);
-    for (size_t i = 0; i < exits->visited.count && !exits->obstacle; i++) {
-        if (i == MAX_TAIL_CALLEES)
-            note_obstacle(exits, "too long a chain of tail calls", point->address);
-        const struct symbol *symbol =
-            symbols_at(symbolizer_symbols(exits->binary->symbolizer), exits->visited.items[i]);
-        sweep(exits, exits->visited.items[i], !i || (symbol && !strcmp(symbol->name, cold)));
+    struct code_address entry = {point->binary,
+                                 point->symbol ? point->symbol->address : point->address};
+    VEC_PUSH(&exits->visited, entry);
+    /* The search goes on past an obstacle, to learn whether the return address is read. */
+    for (size_t i = 0; i < exits->visited.count && i < MAX_TAIL_CALLEES; i++) {
+        struct code_address start = exits->visited.items[i];
+        const struct symbol *symbol = symbol_of(start);
+        sweep(exits, start,
+              !i || (start.binary == entry.binary && symbol && !strcmp(symbol->name, cold)));
     }
-    numbers_sort_unique(&exits->returns);
+    if (exits->visited.count > MAX_TAIL_CALLEES)
+        note_obstacle(exits, "too long a chain of tail calls", entry);
     if (point->symbol && glob_matches_any(RETURN_ADDRESS_USERS, point->symbol->name))
         exits->reads_return_address = point->symbol->name;
 }

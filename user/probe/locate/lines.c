@@ -11,6 +11,7 @@
 #include "probe/locate/code.h"
 #include "probe/locate/die.h"
 #include "probe/locate/functions.h"
+#include "probe/locate/placement.h"
 #include "probe/locate/source_file.h"
 
 #define NEAR_LINES 12
@@ -355,7 +356,9 @@ uint64_t lines_after_prologue(const struct point *point)
     uint64_t address = second_line ?: second_row;
     VEC_EACH(instruction, &code) {
         if (instruction->address == address)
-            return decoded_jumps_to(&code, address) || instruction->unprobeable ? 0 : address;
+            return decoded_jumps_to(&code, address) || !placement_suits(binary, instruction)
+                       ? 0
+                       : address;
         if (instruction->flow != FLOW_NEXT && instruction->flow != FLOW_CALL)
             break;
     }

@@ -25,9 +25,7 @@ struct binary *locator_binary(struct locator *locator, struct object *object)
     return *VEC_LAST(&locator->binaries);
 }
 
-/* Takes the object. */
-static struct error *add_user_binary(struct locator *locator, struct object *found,
-                                     struct binaries *binaries)
+struct binary *locator_adopt(struct locator *locator, struct object *found)
 {
     SCOPED(object)
     struct object *object =
@@ -38,10 +36,25 @@ static struct error *add_user_binary(struct locator *locator, struct object *fou
                                : file_is_same(file_identity_of((*known)->object->fd),
                                               file_identity_of(object->fd)))
             binary = *known;
-    if (!binary)
-        binary = locator_binary(locator, object);
+    return binary ?: locator_binary(locator, object);
+}
+
+bool target_has_file(const struct target_files *target, const struct object *object)
+{
+    struct file_identity wanted = file_identity_of(object->fd);
+    VEC_EACH(loaded, &target->loaded)
+        if (*loaded == object || file_is_same(wanted, file_identity_of((*loaded)->fd)))
+            return true;
+    return false;
+}
+
+/* Takes the object. */
+static struct error *add_user_binary(struct locator *locator, struct object *object,
+                                     struct binaries *binaries)
+{
+    struct binary *binary = locator_adopt(locator, object);
     if (binary->arch != arch_host())
-        return error_new("%s is not a 64-bit program or library for %s", object->path,
+        return error_new("%s is not a 64-bit program or library for %s", binary->object->path,
                          arch_host()->name);
     VEC_EACH(known, binaries)
         if (*known == binary)

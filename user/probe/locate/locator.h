@@ -33,6 +33,10 @@ struct locator {
 void locator_guard(struct locator *locator);
 /* The binary of an object. It lasts as long as the locator. */
 RETURNS_NONNULL struct binary *locator_binary(struct locator *locator, struct object *object);
+/* The same for a user's file, however it was reached. Takes the object. */
+RETURNS_NONNULL struct binary *locator_adopt(struct locator *locator, struct object *found);
+/* Whether the object's file is among those that the target has loaded. */
+bool target_has_file(const struct target_files *target, const struct object *object);
 
 /* Whether the probe's place lies in a binary, unlike a tracepoint or a timer. The functions below
  * take only such probes. */

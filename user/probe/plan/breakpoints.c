@@ -3,6 +3,7 @@
 #include "probe/compile/variables.h"
 #include "probe/locate/code.h"
 #include "probe/locate/lines.h"
+#include "probe/locate/placement.h"
 
 /* Replaces `*out`, which may be NULL. */
 static struct error *make_site(struct planner *planner, enum site_kind kind, struct point *point,
@@ -32,7 +33,11 @@ static struct error *add_site(struct planner *planner, enum site_kind kind, stru
         point->entry = false;
         TRY(make_site(planner, kind, point, &wants_prologue, &site));
     }
-    planner_add_site(planner, TAKE(site));
+    /* Two markers in a row may have moved to one instruction, and each is a hit. */
+    if (point->marker_arguments)
+        VEC_PUSH(&planner->sites, TAKE(site));
+    else
+        planner_add_site(planner, TAKE(site));
     return NULL;
 }
 
@@ -47,11 +52,6 @@ struct error *breakpoints_add_uprobe(struct planner *planner, struct point *poin
 {
     if (!point->entry)
         TRY(code_check_boundary(point->binary, point->address));
-    uint64_t address = code_first_probeable(point->binary, point->address);
-    if (!address || (address != point->address && planner->probe->has_offset))
-        return error_new("the kernel cannot probe the instruction at 0x%jx in %s safely",
-                         (uintmax_t)point->address, point->binary->name);
-    point->entry &= address == point->address;
-    point->address = address;
+    TRY(placement_choose(point, !planner->probe->has_offset));
     return add_site(planner, SITE_UPROBE, point);
 }

@@ -28,6 +28,7 @@ void planner_start(struct planner *planner, const struct plan_options *options)
         add_target(&planner->locator, &options->targets[i]);
     if (!options->target_count && !options->open_ended)
         add_target(&planner->locator, &(struct plan_target){.root = OWN_ROOT});
+    planner->bindings.locator = &planner->locator;
     planner->knows_all_programs = !options->whole_host && !options->open_ended;
     planner->max_sites = options->max_sites ?: DEFAULT_MAX_SITES;
     planner->environment = (struct environment){.counting = options->counting,
@@ -51,6 +52,8 @@ void planner_guard(struct planner *planner)
 {
     sites_release(&planner->sites);
     map_guard(&planner->taken);
+    map_clear(&planner->dangers, free);
+    bindings_guard(&planner->bindings);
     VEC_FREE(&planner->filter.code);
     environment_guard(&planner->environment);
     locator_guard(&planner->locator);

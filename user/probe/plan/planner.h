@@ -4,11 +4,13 @@
 
 #include "probe/compile/net_filter.h"
 #include "probe/compile/program.h"
+#include "probe/locate/bindings.h"
 #include "probe/plan/options.h"
 #include "probe/plan/site.h"
 
 struct planner {
     struct locator locator;
+    struct bindings bindings;
     struct environment environment;
     struct net_filter filter;
     bool knows_all_programs; /* that will run the probed code: they are the locator's targets */
@@ -18,6 +20,7 @@ struct planner {
     unsigned probe_index;
     struct sites sites; /* held, until the caller takes them */
     struct map taken;   /* the probe, kind, object and address of each */
+    struct map dangers; /* by binary: why a uretprobe in it is unsafe, or NULL */
 };
 
 /* Sets up a zeroed planner with all of the options but `net_filter`. */

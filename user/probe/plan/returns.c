@@ -3,8 +3,9 @@
 #include <dwarf.h>
 
 #include "base/glob.h"
-#include "probe/locate/code.h"
+#include "base/notice.h"
 #include "probe/locate/exits.h"
+#include "probe/locate/placement.h"
 #include "probe/plan/uretprobe_safety.h"
 
 /* The return handler runs under, or takes, the locks that these handle, or they change stacks. */
@@ -93,16 +94,18 @@ static struct error *add_instructions(struct planner *planner, struct point *poi
     SCOPED(site) struct site *entry = planner_new_site(planner, SITE_UPROBE, point);
     SCOPED(scope) struct scope scope = scope_of_point(&planner->environment, point);
     SCOPED(program) struct program on_entry = {0}, on_return = {0};
+    struct code_address first = {point->binary, point->address};
     struct call_link link = {.entry = &on_entry,
                              .required = exits->shared || may_share_code(point),
-                             .same_site = numbers_contain(&exits->returns, point->address)};
+                             .same_site = exits_include(exits, first)};
     link.entry_key = link.return_key = instruction_key(point);
     TRY(program_compile(planner->probe, &scope, entry->description, &link, &on_return));
     planner_set_program(entry, &on_entry, &scope);
-    VEC_EACH(address, &exits->returns) {
+    VEC_EACH(each, &exits->returns) {
         struct point exit = *point;
-        exit.address = *address;
-        exit.symbol = symbols_at(symbolizer_symbols(point->binary->symbolizer), *address);
+        exit.binary = each->binary;
+        exit.address = each->address;
+        exit.symbol = symbols_at(symbolizer_symbols(exit.binary->symbolizer), exit.address);
         struct site *site = planner_new_site(planner, SITE_UPROBE, &exit);
         planner_set_program(site, &on_return, &scope);
         /* Not planner_add_site: another function may need its own site on this instruction. */
@@ -121,24 +124,37 @@ static struct error *check_not_inlined(const struct point *point)
                       "probe one of its lines, or the return of the function that it is in");
 }
 
+/* The returns were found by the files of the targets, which may not be all who run the function. */
+static void warn_of_other_bindings(const struct planner *planner, const struct point *point,
+                                   const struct exits *exits)
+{
+    bool is_known = false;
+    VEC_EACH(target, &planner->locator.targets)
+        is_known |= target_has_file(target, point->binary->object);
+    if (!exits->bound || (is_known && planner->knows_all_programs))
+        return;
+    notice_once(NOTICE_WARNING,
+                "%s follows a tail call to %s; a process that takes that from another library, as "
+                "by LD_PRELOAD, gives no hit there",
+                planner->probe->place, point->optional ? "a shared function" : exits->bound);
+}
+
 struct error *returns_add_user(struct planner *planner, struct point *point)
 {
     TRY(check_not_inlined(point));
     SCOPED(exits) struct exits exits;
-    exits_find(&exits, point);
-    uint64_t first = code_first_probeable(point->binary, point->address);
-    if (!first)
-        return error_new("the kernel cannot probe the first instruction of %s safely", point->name);
-    if (exits.obstacle && first == point->address) {
-        TRY(uretprobe_check_safety(planner, point, &exits));
-        return add_trampoline(planner, point);
+    exits_find(&exits, &planner->bindings, point);
+    TRY(placement_choose(point, true));
+    if (exits.obstacle || exits.doubtful || planner->probe->wants_uretprobe) {
+        SCOPED(error) struct error *unsafe = uretprobe_check_safety(planner, point, &exits);
+        if (!unsafe)
+            return add_trampoline(planner, point);
+        if (exits.obstacle || planner->probe->wants_uretprobe)
+            return TAKE(unsafe);
     }
-    if (exits.obstacle)
-        return error_new("cannot probe the return of %s: it has %s", point->name, exits.obstacle);
     if (!exits.returns.count)
         return error_new("%s never returns", point->name);
-    point->entry = first == point->address;
-    point->address = first;
+    warn_of_other_bindings(planner, point, &exits);
     return add_instructions(planner, point, &exits);
 }
 

@@ -3,7 +3,7 @@
  * The kernel's uretprobe swaps the return address for one of its own. That breaks whatever reads
  * the stack: Go's collector, exceptions, coroutines. So a user function gets a plain breakpoint on
  * each return instruction that it can reach, and a uretprobe only where those cannot all be found
- * and nothing in the traced programs could notice.
+ * and nothing in the traced programs could notice, or where the probe asks for one.
  */
 #pragma once
 

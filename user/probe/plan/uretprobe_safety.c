@@ -1,67 +1,82 @@
 #include "probe/plan/uretprobe_safety.h"
 
-#include "base/file.h"
-#include "object/elf_tables.h"
+#include "object/loader.h"
+#include "probe/locate/hazards.h"
+#include "probe/locate/stack_users.h"
 
-#define STACK_READERS                                                                       \
-    "__cxa_throw __cxa_rethrow _Unwind_* *swapcontext setcontext *jump_fcontext backtrace " \
-    "unw_* _U*_init_local pthread_exit pthread_cancel seccomp_* minijail_* __gxx_personality*"
-
-/* With these, a command may yet put itself under seccomp or start any other program. */
-#define MAY_EXEC_OR_CONFINE "prctl syscall exec[lv]* fexecve posix_spawn posix_spawnp system popen"
-
-/* Why an object might notice a changed return address, or NULL. `more` is NULL for a library. For a
- * program it lists further imports that are unsafe. */
-static char *find_danger_in(const struct object *object, const char *more)
+static char *find_danger_in_target(const struct target_files *target, struct object *probed)
 {
-    SCOPED(elf_file) struct elf_file *file = object_open_elf(object);
-    const char *base = path_base(object->path);
-    if (!file)
-        return xformat("%s cannot be read", base);
-    if (elf_section(file, ".gopclntab") || elf_section(file, ".go.buildinfo"))
-        return xformat("%s is a Go program", base);
-    const char *name = elf_imports(file, STACK_READERS);
-    if (!name && more)
-        name = elf_imports(file, more);
-    if (name)
-        return xformat("%s uses %s", base, name);
-    /* A static program imports nothing, whatever it does. */
-    if (more && !elf_dynamic_value(file, DT_NEEDED))
-        return xformat("%s is linked statically", base);
+    if (target->under_seccomp)
+        return xstrdup("the process runs under seccomp");
+    if (!target->loaded.count)
+        return xstrdup("the program cannot be read");
+    SCOPED(objects) struct objects files = {0};
+    VEC_EACH(object, &target->loaded)
+        VEC_PUSH(&files, object_hold(*object));
+    if (!target_has_file(target, probed))
+        VEC_PUSH(&files, object_hold(probed));
+    loader_add_needed(target->root, &files);
+    /* The probes of a process end with its program, unless they are in a library. */
+    struct target_files program = {.loaded = {.items = files.items, .count = 1}};
+    bool outlasts_exec = target->is_command || !target_has_file(&program, probed);
+    VEC_EACH(object, &files) {
+        char *danger = stack_users_find(*object, object == files.items, outlasts_exec);
+        if (danger)
+            return danger;
+    }
     return NULL;
 }
 
 /* Why the traced programs might notice a changed return address, or NULL. */
-static char *find_danger(const struct planner *planner, const struct object *probed)
+static char *find_danger(const struct planner *planner, const struct binary *probed)
 {
     if (!planner->knows_all_programs)
         return xstrdup("not all the programs that would run it are known; use -p or a command");
     VEC_EACH(target, &planner->locator.targets) {
-        if (target->under_seccomp)
-            return xstrdup("the process runs under seccomp");
-        const char *more = target->is_command ? MAY_EXEC_OR_CONFINE : "";
-        VEC_EACH(object, &target->loaded) {
-            char *danger = find_danger_in(*object, object == target->loaded.items ? more : NULL);
-            if (danger)
-                return danger;
-        }
+        char *danger = find_danger_in_target(target, probed->object);
+        if (danger)
+            return danger;
     }
-    return find_danger_in(probed, NULL);
+    /* Before 1713b63a07a2 ("x86/shstk: Make return uprobe work with shadow stack"), it faults. */
+    return hazard_has_shadow_stack(probed) ? xstrdup("a process has a shadow stack") : NULL;
 }
 
-struct error *uretprobe_check_safety(const struct planner *planner, const struct point *point,
+/* Why a uretprobe on this function cannot work in any program, or NULL. */
+static char *find_certain_harm(const struct point *point, const struct exits *exits)
+{
+    if (exits->reads_return_address)
+        return xformat("%s looks at its return address", exits->reads_return_address);
+    if (point->go)
+        return xformat("%s is a Go program", point->binary->name);
+    return point->entry ? NULL : xstrdup("its first instruction takes no breakpoint");
+}
+
+struct error *uretprobe_check_safety(struct planner *planner, const struct point *point,
                                      const struct exits *exits)
 {
-    const char *reader = exits->reads_return_address;
-
-    SCOPED(heap)
-    char *danger = reader ? xformat("%s looks at its return address", reader)
-                          : find_danger(planner, point->binary->object);
+    SCOPED(heap) char *certain = find_certain_harm(point, exits);
+    if (planner->probe->wants_uretprobe && !certain)
+        return NULL;
+    if (planner->probe->wants_uretprobe)
+        return error_hint(error_new("%s cannot take a uretprobe: %s", point->name, certain),
+                          "try %%return");
+    const char *danger = certain;
+    if (!danger && map_add(&planner->dangers, KEY(point->binary)))
+        map_find(&planner->dangers, KEY(point->binary))->value =
+            find_danger(planner, point->binary);
+    if (!danger)
+        danger = map_get(&planner->dangers, KEY(point->binary));
     if (!danger)
         return NULL;
-    return error_hint(
-        error_new("cannot probe the return of %s safely: it has %s", point->name, exits->obstacle),
-        "a probe that changes the return address would find it, but %s\n"
-        "probe the line after the call in its caller",
-        danger);
+    struct error *error =
+        error_hint(error_new("cannot probe the return of %s safely: it has %s", point->name,
+                             exits->obstacle ?: "a return instruction that the kernel may refuse"),
+                   "a uretprobe would find it by changing the return address, but %s\n"
+                   "probe the return of the function that it jumps to, or the line after the call "
+                   "in its caller",
+                   danger);
+    if (certain)
+        return error;
+    return error_hint(error, "if nothing throws, unwinds or switches stacks during the call, write "
+                             "%%uretprobe for %%return");
 }
