@@ -11,12 +11,17 @@ struct output {
     struct tally tally;
     bool counting, in_intervals;
     uint64_t last_expiry;
+    uint64_t opened, first_hit, last_hit; /* in Unix time; 0 until a hit has a time */
 };
 
 static struct error *add(struct sink *sink, const struct event *event)
 {
     struct output *output = (struct output *)sink;
     if (output->counting) {
+        if (event->time && (!output->first_hit || event->time < output->first_hit))
+            output->first_hit = event->time;
+        if (event->time > output->last_hit)
+            output->last_hit = event->time;
         tally_add(&output->tally, event);
         return NULL;
     }
@@ -38,6 +43,11 @@ static struct error *flush(struct sink *sink, const struct summary *so_far)
 static void print_counts(struct output *output, const struct summary *summary, uint64_t time)
 {
     struct counts counts = {.total = output->tally.total, .time = time, .summary = summary};
+    if (summary && !output->in_intervals) {
+        uint64_t end = summary->end_time ?: output->last_hit;
+        counts.start = summary->end_time ? output->opened : output->first_hit;
+        counts.duration = end > counts.start ? end - counts.start : 0;
+    }
     tally_rows(&output->tally, &counts.rows);
     output->format->counts(&output->printer, &counts);
     VEC_FREE(&counts.rows);
@@ -76,6 +86,7 @@ struct sink *output_open(const struct format *format, struct outfile *file, stru
 {
     struct output *output = NEW(struct output);
     output->format = format;
+    output->opened = clock_read(CLOCK_REALTIME);
     output->printer = printer_for(file, view);
     output->counting = counting || !format->hit;
     output->sink = (struct sink){.add = add, .flush = flush, .finish = finish, .destroy = destroy};

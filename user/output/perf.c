@@ -1,6 +1,11 @@
 /* The text of `perf script`, which flame graph tools and profile viewers import. A counted stack
  * is one sample whose period is the count.
+ *
+ * Importers find the fields with loose patterns, so whatever could pass for another field is
+ * escaped, and the title ends with the event's colon: stackcollapse-perf.pl finds the period only
+ * there. The container and the values go in a comment below the title.
  */
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -10,6 +15,47 @@
 #include "output/lines.h"
 #include "output/values.h"
 
+#define DECIMAL "0123456789."
+
+/* The length of the character at `text` if it is white space to JavaScript but not ASCII; or 0. */
+static size_t wide_space_length(const char *text)
+{
+    static const char spaces[] = "\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
+                                 "\u2009\u200a\u2028\u2029\u202f\u205f\u3000\ufeff";
+    if ((uint8_t)*text < 0xc2)
+        return 0;
+    for (const char *space = spaces; *space; space += 3)
+        if (!strncmp(text, space, 3))
+            return 3;
+    return starts_with(text, "\u00a0") ? 2 : 0;
+}
+
+struct escapes {
+    const char *first;    /* characters that may not start the field */
+    const char *anywhere; /* those that may not be in it */
+    bool numbers;         /* a word may not start with a digit, unless it is the first */
+};
+
+static void add_field(struct text *out, const char *field, struct escapes escapes)
+{
+    const char *plain = field;
+    for (const char *at = field; *at;) {
+        size_t length = wide_space_length(at);
+        if ((at == field && strchr(escapes.first, *at)) ||
+            (escapes.numbers && *at == ' ' && isdigit((unsigned char)at[1])))
+            length = 1;
+        if (!length) {
+            at++;
+            continue;
+        }
+        escape_plain(out, plain, (size_t)(at - plain), escapes.anywhere);
+        while (length--)
+            text_printf(out, "\\x%02x", (uint8_t)*at++);
+        plain = at;
+    }
+    escape_plain(out, plain, strlen(plain), escapes.anywhere);
+}
+
 static void add_line(struct text *out, const struct line *line)
 {
     const struct frame *frame = line->frame;
@@ -17,7 +63,8 @@ static void add_line(struct text *out, const struct line *line)
     uint64_t address =
         line->kernel && frame->runtime_address ? frame->runtime_address : line->address;
     text_printf(out, "\t%16" PRIx64 " ", address);
-    escape_string(out, line->source.function ?: "[unknown]");
+    /* Importers drop a frame that starts with '(', as "(anonymous namespace)::f" does. */
+    add_field(out, line->source.function ?: "[unknown]", (struct escapes){"( ", "", false});
     if (line_has_offset(line)) {
         text_add_char(out, '+');
         text_add_address(out, line->symbolized->offset);
@@ -29,7 +76,7 @@ static void add_line(struct text *out, const struct line *line)
         object = frame->object->kind == OBJECT_KERNEL ? "[kernel.kallsyms]" : frame->object->path;
     /* Importers take the last word in parentheses for the object. */
     text_add(out, " (");
-    escape_plain(out, object, strlen(object), " ()");
+    add_field(out, object, (struct escapes){"", " ()", false});
     text_add(out, ")\n");
 }
 
@@ -52,15 +99,21 @@ static void add_stacks(const struct view *view, const struct event *event, struc
 
 static void add_title(struct text *out, const struct event *event)
 {
-    /* A leading '#' would make a comment of the line, and a leading space a frame. */
-    const char *comm = event_comm(event);
-    escape_plain(out, comm, strlen(comm), *comm == '#' || *comm == ' ' ? "# " : "");
-    text_printf(out, " %7" PRIu32 "/%-7" PRIu32 " [%03" PRIu32 "] %" PRIu64 ".%06" PRIu64 ": ",
+    /* A leading '#' would make a comment of the line, a space a frame and '{' a JSON file, and a
+     * number would pass for the pid. A comm of one character needs both spaces after it. */
+    add_field(out, event_comm(event), (struct escapes){"# {", "", true});
+    text_printf(out, "  %7" PRIu32 "/%-7" PRIu32 " [%03" PRIu32 "] %" PRIu64 ".%06" PRIu64 ": ",
                 event->pid, event->tid, event->cpu, event->time / SECOND,
                 event->time % SECOND / 1000);
     text_printf(out, "%10" PRIu64 " ", event->count);
-    escape_plain(out, event->probe, strlen(event->probe), " ");
-    text_add_char(out, ':');
+    /* Firefox Profiler takes the last word of digits and dots before a colon for the time. */
+    char after_number = event->probe[strspn(event->probe, DECIMAL)];
+    bool like_time = after_number == ':' || !after_number;
+    add_field(out, event->probe, (struct escapes){like_time ? DECIMAL : "", " ", false});
+    text_add(out, ":\n");
+    if (!event_has_container(event) && !event->values.size)
+        return;
+    text_add_char(out, '#');
     if (event_has_container(event)) {
         text_add(out, " container=");
         container_add_text(out, &event->container);

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <zlib.h>
 
+#include "base/clock.h"
 #include "base/escape.h"
+#include "base/parse.h"
 #include "event/value.h"
 #include "output/format.h"
 #include "output/lines.h"
@@ -260,6 +262,22 @@ static void add_main_mapping(struct profile *profile, const struct counts *count
     }
 }
 
+/* The nanoseconds between samples if every row comes from timers of one frequency; else 0. */
+static uint64_t timer_period(const struct counts *counts)
+{
+    static const char prefix[] = "profile:hz:";
+    uint64_t common = 0;
+    VEC_EACH(row, &counts->rows) {
+        uint64_t frequency;
+        if (!starts_with((*row)->probe, prefix) ||
+            !parse_number((*row)->probe + strlen(prefix), &frequency) || !frequency ||
+            (common && frequency != common))
+            return 0;
+        common = frequency;
+    }
+    return common ? SECOND / common : 0;
+}
+
 static bool add_gzip(struct text *out, uint8_t *bytes, size_t size)
 {
     z_stream stream = {0};
@@ -290,7 +308,18 @@ static void print_counts(struct printer *printer, const struct counts *counts)
     SCOPED(text) struct text summary = {0};
     summary_add_text(&summary, counts->summary, "; ");
 
+    uint64_t period = timer_period(counts);
+    Pprof__ValueType period_type = type;
+    if (period) {
+        period_type.type = string_id(&profile, "cpu");
+        period_type.unit = string_id(&profile, "nanoseconds");
+    }
+
     Pprof__Profile message = PPROF__PROFILE__INIT;
+    message.time_nanos = (int64_t)counts->start;
+    message.duration_nanos = (int64_t)counts->duration;
+    message.period_type = &period_type;
+    message.period = period ? (int64_t)period : 1;
     message.n_comment = 1;
     message.comment = (int64_t[]){string_id(&profile, text_string(&summary))};
     message.n_sample_type = 1;

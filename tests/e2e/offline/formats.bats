@@ -99,13 +99,42 @@ app;[incomplete:no-mapping];0x1234;app+0x403333;JS:run;[app:parse] 2'
 @test "perf text has the shape of perf script" {
     "$STACKTAP" report "$SAMPLE" -f perf --comm curl -n 1 | tr -s ' \t' ' ' >out
     diff - out <<'END'
-curl 200/200 [000] 1700000000.000002: 1 veth_xmit: container=shop/web
+curl 200/200 [000] 1700000000.000002: 1 veth_xmit:
+# container=shop/web
  ffffffffc0100040 veth_xmit+0x0 ([veth])
  ffffffff83234567 tcp_sendmsg+0x27 ([kernel.kallsyms])
  402100 send_all+0x0 (/srv/sample/app)
  401020 main+0x20 (/srv/sample/app)
 
 END
+}
+
+@test "importers of perf text read each field, whatever looks like another" {
+    "$FIXTURES/lookalikes" >made.data
+    for counting in '' --count; do
+        "$STACKTAP" report -q made.data -f json ${counting:+"$counting"} >out.json
+        "$STACKTAP" report -q made.data -f perf ${counting:+"$counting"} >out.perf
+        python3 "$CHECKOUT/tests/fixtures/importers/compare.py" out.perf out.json
+    done
+    grep -Fx '# peer={tcp 10.0.0.1:80 > 10.0.0.2:4000} word=12.5: 7 x:' out.perf
+}
+
+@test "pprof has the time and the duration of a recording's hits, and a timer's period" {
+    "$FIXTURES/lookalikes" profile:hz:250 >made.data
+    "$STACKTAP" report -q made.data -f pprof -o out.pb.gz
+    TZ=UTC go tool pprof -raw out.pb.gz | grep -E '^(Period|Time|Duration)' >raw
+    diff - raw <<'END'
+PeriodType: cpu nanoseconds
+Period: 4000000
+Time: 2023-11-14 22:13:21 +0000 UTC
+Duration: 3s
+END
+    for other in profile:hz:99 app:parse; do
+        "$FIXTURES/lookalikes" profile:hz:250 "$other" >made.data
+        "$STACKTAP" report -q made.data -f pprof -o out.pb.gz
+        assert_equal "$(go tool pprof -raw out.pb.gz | grep ^Period | xargs)" \
+            "PeriodType: hits count Period: 1"
+    done
 }
 
 @test "go tool pprof reads counts, labels, mappings and build-ids" {
@@ -158,7 +187,7 @@ END
 }
 
 @test "hostile text reaches no terminal and breaks no line" {
-    declare -A expected=([text]=4 [json]=2 [perf]=4)
+    declare -A expected=([text]=4 [json]=2 [perf]=5)
     for format in text json perf; do
         for counting in '' --count; do
             report_of hostile -f "$format" ${counting:+"$counting"} >out 2>err
@@ -167,7 +196,7 @@ END
             assert_equal "$(wc -l <out)" "${expected[$format]}"
         done
     done
-    run -1 grep '^#' out
+    assert_equal "$(grep -n '^#' out | cut -d: -f1)" 2
     report_of hostile -f json >out
     assert_json out 'stacks[] | (.comm, .container.name, .values.word, .user.frames[0].function) ==
         "#a;b\n\"c\" \\ \u001b[31m</script><!--<img src=x>\ufffd\u009b (x)"'
