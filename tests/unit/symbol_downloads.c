@@ -100,6 +100,52 @@ static void *fetch_unknown(void *code)
     return NULL;
 }
 
+struct request {
+    struct build_id id;
+    int code;
+    pthread_t thread;
+};
+
+static void *fetch_request(void *argument)
+{
+    struct request *request = argument;
+    SCOPED(heap) char *path = NULL;
+    SCOPED(error) struct error *error = debuginfod_fetch(&request->id, "app", &path);
+    request->code = error ? error->code : 0;
+    return NULL;
+}
+
+/* Starts the download, and gives the server's end of its connection once the request is read. */
+static int receive_request(int server, struct request *request)
+{
+    assert_null(thread_start(&request->thread, THREAD_RESOLVER, fetch_request, request));
+    int client = accept4(server, NULL, NULL, SOCK_CLOEXEC);
+    char text[4096] = "";
+    assert_true(read(client, text, sizeof(text) - 1) > 0);
+    assert_non_null(strstr(text, request->id.hex));
+    return client;
+}
+
+static void send_file(int client, struct request *request)
+{
+    static const char reply[] = "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nx";
+    assert_int_equal(write(client, reply, strlen(reply)), strlen(reply));
+    pthread_join(request->thread, NULL);
+    close(client);
+    assert_int_equal(request->code, 0);
+}
+
+static void a_download_does_not_wait_for_that_of_another_file(void **state)
+{
+    (void)state;
+    SCOPED(fd) int server = bind_server();
+    assert_int_equal(listen(server, 4), 0);
+    struct request slow = {.id = {"aaaa"}}, quick = {.id = {"bbbb"}};
+    int waiting = receive_request(server, &slow);
+    send_file(receive_request(server, &quick), &quick);
+    send_file(waiting, &slow);
+}
+
 static void cancelling_ends_running_waiting_and_later_downloads_quietly(void **state)
 {
     (void)state;
@@ -143,6 +189,7 @@ int main(void)
     notice_set_sink(count_warning);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_download_is_tried_again_after_the_backoff),
+        cmocka_unit_test(a_download_does_not_wait_for_that_of_another_file),
         cmocka_unit_test(cancelling_ends_running_waiting_and_later_downloads_quietly),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

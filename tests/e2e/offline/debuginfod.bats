@@ -64,6 +64,27 @@ serves() {
     assert_equal "$(wc -l <port.log)" "$connections"
 }
 
+@test "a working server may take longer over a file than a silent one may" {
+    mv served/app.debug "served/$(build_id app).slow"
+    start_bad_server served
+    start "$STACKTAP" symbolize -e app "$CALL" >out 2>err
+    wait_until grep -qE "waiting for the server, 12 s|in time" err
+    touch port.go
+    wait "$PID"
+    assert_contains "$(<out)" "helper (inlined)"
+    assert_equal "$(find cache/files -mindepth 1 -type d -printf %f)" "$(build_id app)"
+}
+
+@test "a file that is too slow is given up alone" {
+    mv served/app.debug "served/$(build_id app).slow"
+    cp "$NAMES/other-build" "served/$(build_id "$NAMES/other-build")"
+    start_bad_server served
+    assert_equal "$(DEBUGINFOD_TIMEOUT=3 chain -e app "$CALL")" "?"
+    assert_contains "$(<err)" "did not send the debug file of $PWD/app in time"
+    strip -o another "$NAMES/other-build"
+    assert_contains "$(chain -e another "$(call_of "$NAMES/other-build" leaf)")" helper
+}
+
 @test "Ctrl-C skips a download, and the addresses are still printed" {
     start_bad_server
     start env DEBUGINFOD_TIMEOUT=600 "$STACKTAP" symbolize -e app "$CALL" >out 2>err
