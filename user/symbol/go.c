@@ -4,11 +4,13 @@
  */
 #include "symbol/go.h"
 
+#include "base/notice.h"
 #include "object/elf_tables.h"
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 #define ABSENT UINT32_MAX
+#define TREES_TO_CHECK 32
 
 /* The 32-bit words of a function's record. */
 enum {
@@ -28,14 +30,16 @@ enum {
     INLINE_TREE_DATA = 3,
 };
 
-/* The words of moduledata. Those from MODULE_TYPES on are two later since 1.20. */
+/* The words of moduledata that every known version has in the same place. */
 enum {
     MODULE_NAMES = 1,
+    MODULE_LOWEST_PC = 20,
     MODULE_TEXT = 22,
-    MODULE_TYPES = 35,
-    MODULE_TYPES_END,
-    MODULE_FUNCTION_DATA = 38,
 };
+
+/* Where moduledata has `gofunc`, the base of the inline trees: since Go 1.18, 1.20 and 1.27. The
+ * table's magic number does not change with moduledata, so the trees themselves must tell. */
+static const unsigned function_data_words[] = {38, 40, 43};
 
 struct go_table {
     struct elf_file *file;
@@ -43,6 +47,7 @@ struct go_table {
     unsigned quantum;
     size_t count;
     uint64_t address, names_address, text;
+    uint64_t module; /* the address of moduledata, or 0 */
     struct span names, unit_files, file_names, streams, functions, function_data;
 };
 
@@ -107,17 +112,27 @@ static bool scan(struct go_table *table, uint32_t flags,
     return false;
 }
 
+static const struct section *table_section(const struct elf_file *file)
+{
+    return elf_section(file, ".gopclntab") ?: elf_section(file, ".data.rel.ro.gopclntab");
+}
+
+/* False for a debug file, which has the sections of a Go program without their contents. */
+static bool is_go_program(const struct elf_file *file)
+{
+    const struct section *section = table_section(file) ?: elf_section(file, ".go.buildinfo");
+    return section ? section->header.sh_type != SHT_NOBITS
+                   : elf_section(file, ".note.go.buildid") != NULL;
+}
+
 static bool find_header(struct go_table *table)
 {
-    const struct elf_file *file = table->file;
-    const struct section *section =
-        elf_section(file, ".gopclntab") ?: elf_section(file, ".data.rel.ro.gopclntab");
+    const struct section *section = table_section(table->file);
     if (section)
-        return section->header.sh_type != SHT_NOBITS && read_header(table, section->address);
+        return read_header(table, section->address);
     /* An external linker merges the table into another section. */
-    return (elf_has_contents(file, ".go.buildinfo") || elf_section(file, ".note.go.buildid")) &&
-           (scan(table, PF_R, read_header, MAGIC_1_20, 4) ||
-            scan(table, PF_R, read_header, MAGIC_1_18, 4));
+    return scan(table, PF_R, read_header, MAGIC_1_20, 4) ||
+           scan(table, PF_R, read_header, MAGIC_1_18, 4);
 }
 
 static struct cursor dynamic_relocations(const struct elf_file *file)
@@ -143,15 +158,12 @@ static uint64_t pointer_at(const struct elf_file *file, uint64_t base, unsigned 
 static bool read_module(struct go_table *table, uint64_t address)
 {
     const struct elf_file *file = table->file;
-    unsigned shift = table->since_1_20 ? 2 : 0;
-    if (pointer_at(file, address, MODULE_NAMES) != table->names_address)
+    uint64_t text = pointer_at(file, address, MODULE_TEXT);
+    if (pointer_at(file, address, MODULE_NAMES) != table->names_address ||
+        pointer_at(file, address, MODULE_LOWEST_PC) != text + word32(table, table->functions, 0))
         return false;
-    table->text = pointer_at(file, address, MODULE_TEXT);
-    /* The magic number does not cover moduledata: a layout that differs gives no inline frames. */
-    uint64_t types = pointer_at(file, address, MODULE_TYPES + shift);
-    if (types && types <= pointer_at(file, address, MODULE_TYPES_END + shift))
-        table->function_data =
-            elf_bytes_at(file, pointer_at(file, address, MODULE_FUNCTION_DATA + shift));
+    table->text = text;
+    table->module = address;
     return true;
 }
 
@@ -168,13 +180,29 @@ static void find_module(struct go_table *table)
     }
 }
 
+static bool find_inline_trees(struct go_table *table);
+
 struct go_table *go_table_open(struct elf_file *file)
 {
     struct go_table table = {.file = file};
-    if (!find_header(&table))
+    if (!is_go_program(file))
         return NULL;
-    find_module(&table);
-    return table.text ? xmemdup(&table, sizeof(table)) : NULL;
+    bool has_header = find_header(&table);
+    if (has_header)
+        find_module(&table);
+    if (!has_header || !table.text) {
+        notice_once(NOTICE_WARNING,
+                    "the Go function table of %s is damaged or has a layout that is not known (Go "
+                    "1.18 to 1.27 are); names and stacks rely on the file's other tables",
+                    file->path);
+        return NULL;
+    }
+    if (!find_inline_trees(&table))
+        notice_once(NOTICE_WARNING,
+                    "the Go moduledata of %s is damaged or has a layout that is not known (Go 1.18 "
+                    "to 1.27 are); inline frames are missing unless the program has DWARF",
+                    file->path);
+    return xmemdup(&table, sizeof(table));
 }
 
 void go_table_close(struct go_table *table)
@@ -299,14 +327,68 @@ bool go_has_inline_trees(const struct go_table *table)
     return table->function_data.size;
 }
 
-static struct span inline_tree(const struct go_table *table, const struct go_function *function)
+/* From the base of the trees; ABSENT if nothing is inlined into the function. */
+static uint32_t tree_offset(const struct go_table *table, const struct go_function *function)
 {
     uint64_t streams = word32(table, function->record, RECORD_STREAM_COUNT);
     if (streams <= INLINE_INDEX_STREAM ||
         flags_byte(table, function->record, 3) <= INLINE_TREE_DATA)
-        return (struct span){0};
-    uint64_t index = flags_index(table) + 1 + streams + INLINE_TREE_DATA;
-    return tail(table->function_data, word32(table, function->record, index));
+        return ABSENT;
+    return word32(table, function->record, flags_index(table) + 1 + streams + INLINE_TREE_DATA);
+}
+
+/* The node of the innermost inlined call at the address; negative if there is none. */
+static int64_t node_at(const struct go_table *table, const struct go_function *function,
+                       uint64_t address)
+{
+    return value_at(table, function, flags_index(table) + 1 + INLINE_INDEX_STREAM, address);
+}
+
+struct inlined_call {
+    uint32_t name;    /* the callee's, as an offset into the names */
+    uint64_t address; /* in the caller, at the line of the call */
+};
+
+static struct inlined_call read_node(const struct go_table *table,
+                                     const struct go_function *function, uint64_t node)
+{
+    struct span tree = tail(table->function_data, tree_offset(table, function));
+    uint64_t name = table->since_1_20 ? node * 4 + 1 : node * 5 + 3;
+    return (struct inlined_call){word32(table, tree, name),
+                                 function->start + word32(table, tree, name + 1)};
+}
+
+/* Whether the first trees make sense where `function_data` puts them. The first node of each must
+ * point to the start of a name, and to a call in its function's own code. */
+static bool trees_are_sound(const struct go_table *table)
+{
+    size_t checked = 0;
+    bool all_zero = true;
+    struct go_function function;
+    for (size_t i = 0; i < table->count && checked < TREES_TO_CHECK; i++) {
+        if (!go_function_get(table, i, &function) || tree_offset(table, &function) == ABSENT)
+            continue;
+        struct inlined_call call = read_node(table, &function, 0);
+        if (call.name >= table->names.size || (call.name && table->names.data[call.name - 1]) ||
+            call.address >= function.end || node_at(table, &function, call.address) >= 0)
+            return false;
+        all_zero &= !call.name;
+        checked++;
+    }
+    return !checked || !all_zero;
+}
+
+/* Sets `function_data`. False if the program has inline trees and no known layout leads to them. */
+static bool find_inline_trees(struct go_table *table)
+{
+    for (size_t i = 0; table->module && i < ARRAY_SIZE(function_data_words); i++) {
+        uint64_t base = pointer_at(table->file, table->module, function_data_words[i]);
+        table->function_data = elf_bytes_at(table->file, base);
+        if (trees_are_sound(table))
+            return true;
+    }
+    table->function_data = (struct span){0};
+    return trees_are_sound(table);
 }
 
 size_t go_frames_at(const struct go_table *table, uint64_t address, struct source_frame *frames,
@@ -315,19 +397,16 @@ size_t go_frames_at(const struct go_table *table, uint64_t address, struct sourc
     struct go_function function;
     if (!room || !go_function_at(table, address, &function))
         return 0;
-    struct span tree = inline_tree(table, &function);
-    /* A node has the callee's name and then an address in the caller at the line of the call. */
-    unsigned node_words = table->since_1_20 ? 4 : 5, name_word = table->since_1_20 ? 1 : 3;
+    bool has_tree = tree_offset(table, &function) < table->function_data.size;
     size_t count = 0;
-    while (tree.size && count + 1 < room) {
-        int64_t node =
-            value_at(table, &function, flags_index(table) + 1 + INLINE_INDEX_STREAM, address);
+    while (has_tree && count + 1 < room) {
+        int64_t node = node_at(table, &function, address);
         if (node < 0)
             break;
-        uint64_t name = (uint64_t)node * node_words + name_word;
+        struct inlined_call call = read_node(table, &function, (uint64_t)node);
         frames[count] = position_at(table, &function, address);
-        frames[count++].function = span_string(table->names, word32(table, tree, name));
-        address = function.start + word32(table, tree, name + 1);
+        frames[count++].function = span_string(table->names, call.name);
+        address = call.address;
     }
     frames[count++] = position_at(table, &function, address);
     return count;

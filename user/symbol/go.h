@@ -15,7 +15,8 @@ struct go_function {
     struct span record;
 };
 
-/* NULL if the file has none. The table must not outlive the file. */
+/* NULL if the file has none. Warns if a Go program's table or inline trees cannot be read. The
+ * table must not outlive the file. */
 struct go_table *go_table_open(struct elf_file *file);
 void go_table_close(struct go_table *table);
 

@@ -95,6 +95,8 @@ static void follow(struct sweep *sweep, const struct instruction *instruction, b
         sweep->moved = !returns;
     } else if (effect == EFFECT_SET_FP) {
         sweep->keeps_fp = sweep->fp_set = true;
+    } else if (sweep->leaves && sweep->moved) {
+        sweep->fp_set = false; /* no epilogue follows, though Go 1.26's mcall clears fp */
     } else if (sweep->keeps_fp &&
                (effect == EFFECT_CLOBBER_FP || effect == EFFECT_POP_FP || effect == EFFECT_LEAVE)) {
         sweep->fp_set = sweep->moved = false; /* an epilogue */

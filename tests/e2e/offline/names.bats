@@ -2,6 +2,7 @@
 # The names of addresses in programs, however they were compiled and linked.
 load ../helpers
 load ../names
+load ../go
 
 LIBC=$(gcc -print-file-name=libc.so.6)
 
@@ -123,17 +124,12 @@ agree_with_llvm() {
 
 @test "a stripped Go program has the frames that its own runtime reports" {
     for program in "$NAMES"/go-{plain,pie,external}; do
-        "$program" >own
-        address=$(address_of "$program" main.anchor "$(head -n 1 own)")
-        assert_equal "$(sed '1d; s/ .*//' own | xargs)" "main.inner main.(*till).add main.physical"
-        strip -o stripped "$program"
-        for file in "$program" stripped; do
-            "$STACKTAP" symbolize -f json -e "$file" "$address" >out
-            assert_agree "$(jq -r '.frames[] | "\(.function) \(.file):\(.line)"' out)" "$(sed 1d own)"
-            assert_json out '.[0].frames | map(.inlined) == [true, true, false], .[2].offset == $offset' \
-                --argjson offset $((address - $(address_of "$program" main.physical)))
-        done
+        assert_go_frames "$program"
     done
+}
+
+@test "Go's inline trees are found where 1.27 has them, and an unknown layout gets a warning" {
+    assert_go_layouts "$NAMES/go-plain"
 }
 
 @test "an object file is read at the addresses of its .text" {
