@@ -290,7 +290,45 @@ struct elf_file *debug_file_find(const struct debug_search *search)
         map_guard(&state.tried);
         return state.symbols_only;
     }
-    return finish_search(&state, search->download);
+    struct elf_file *found = finish_search(&state, search->download);
+    if (found && object->kind == OBJECT_FILE && object->root == OWN_ROOT)
+        found->program_path = xstrdup(object->path);
+    return found;
+}
+
+/* Takes `path`. */
+static void add_new_path(struct strings *paths, char *path)
+{
+    VEC_EACH(known, paths) {
+        if (!strcmp(*known, path)) {
+            free(path);
+            return;
+        }
+    }
+    VEC_PUSH(paths, path);
+}
+
+void debug_package_paths(const struct elf_file *debug, bool on_host, struct strings *paths)
+{
+    SCOPED(heap) char *real = file_link("/proc/self/fd/%d", debug->fd);
+    SCOPED(heap) char *home = path_directory(debug->path);
+    const char *names[] = {debug->path, real, debug->program_path};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (!names[i])
+            continue;
+        const char *suffix = strrchr(path_base(names[i]), '.');
+        SCOPED(heap)
+        char *stem = suffix && glob_matches_any(".debug .dbg", suffix)
+                         ? xstrndup(names[i], (size_t)(suffix - names[i]))
+                         : xstrdup(names[i]);
+        if (on_host) {
+            add_new_path(paths, xformat("%s.dwp", names[i]));
+            add_new_path(paths, xformat("%s.dwp", stem));
+            add_new_path(paths, xformat("%s/%s.dwp", home, path_base(stem)));
+        }
+        VEC_EACH(directory, &debug_options.directories)
+            add_new_path(paths, xformat("%s/%s.dwp", *directory, path_base(stem)));
+    }
 }
 
 struct elf_file *debug_file_find_shared(const struct debug_search *search, struct elf_file *debug,

@@ -42,6 +42,9 @@ struct elf_file *debug_file_find(const struct debug_search *search);
  * refers to one. */
 struct elf_file *debug_file_find_shared(const struct debug_search *search, struct elf_file *debug,
                                         const char **wanted);
+/* Appends the paths on the host at which the .dwp package of a file with split DWARF may be. Unless
+ * the file's own path is `on_host`, those are only in the folders that the user named. */
+void debug_package_paths(const struct elf_file *debug, bool on_host, struct strings *paths);
 /* Fails if -k names anything but this kernel. */
 MUST_CHECK struct error *debug_check_vmlinux(const struct object *kernel);
 /* Lines that say which files were refused and how to get the right one. */

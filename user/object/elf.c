@@ -132,6 +132,7 @@ void elf_file_close(struct elf_file *file)
     VEC_FREE(&file->sections);
     VEC_FREE(&file->segments);
     free(file->path);
+    free(file->program_path);
     free(file);
 }
 
@@ -213,21 +214,40 @@ static bool unpack(struct elf_file *file, struct section *section)
     return done;
 }
 
+/* The old format: "ZLIB", the size in eight big-endian bytes, and the stream. */
+static bool unpack_gnu(struct elf_file *file, struct section *section)
+{
+    struct span packed = file_range(file, section->header.sh_offset, section->header.sh_size);
+    struct cursor header = cursor_over(packed, true);
+    cursor_u32(&header);
+    section->gnu_unpacked =
+        may_unpack(file, cursor_uint(&header, 8)) && elf_compress_gnu(section->handle, 0, 0) > 0;
+    return section->gnu_unpacked;
+}
+
 struct span elf_section_bytes(struct elf_file *file, struct section *section)
 {
-    if (!section || section->header.sh_type == SHT_NOBITS || !section->header.sh_size)
+    if (!section || section->unreadable || section->header.sh_type == SHT_NOBITS ||
+        !section->header.sh_size)
         return (struct span){0};
-    if (starts_with(section->name, ".zdebug"))
-        elf_compress_gnu(section->handle, 0, 0);
-    const Elf_Data *data = NULL;
-    if (!(section->header.sh_flags & SHF_COMPRESSED) || unpack(file, section))
-        data = elf_rawdata(section->handle, NULL);
+    bool plain = true;
+    if (section->header.sh_flags & SHF_COMPRESSED)
+        plain = unpack(file, section);
+    else if (starts_with(section->name, ".zdebug") && !section->gnu_unpacked)
+        plain = unpack_gnu(file, section);
+    const Elf_Data *data = plain ? elf_rawdata(section->handle, NULL) : NULL;
     if (data && data->d_buf)
         return (struct span){data->d_buf, data->d_size};
-    file->damaged = true;
-    section->header.sh_type = SHT_NOBITS;
-    gelf_update_shdr(section->handle, &section->header);
+    file->damaged = section->unreadable = true;
+    elf_hide_section(section);
     return (struct span){0};
+}
+
+void elf_hide_section(struct section *section)
+{
+    GElf_Shdr hidden = section->header;
+    hidden.sh_type = SHT_NOBITS;
+    gelf_update_shdr(section->handle, &hidden);
 }
 
 struct span elf_named_bytes(struct elf_file *file, const char *name)

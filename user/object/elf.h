@@ -33,12 +33,15 @@ struct section {
     GElf_Shdr header;
     Elf_Scn *handle;
     void *unpacked;
+    bool gnu_unpacked; /* a .zdebug section, which keeps its name */
+    bool unreadable;   /* found out by elf_section_bytes */
 };
 
 struct elf_file {
     Elf *handle;
     int fd;
     char *path;
+    char *program_path; /* of the host's program that this separate debug file is for; or NULL */
     struct span image;
     GElf_Ehdr header;
     const struct arch *arch; /* NULL unless it is a 64-bit file of a known machine */
@@ -63,7 +66,11 @@ struct section *elf_section_of_type(const struct elf_file *file, uint32_t type);
 /* Uncompressed. Empty for NULL. */
 struct span elf_section_bytes(struct elf_file *file, struct section *section);
 struct span elf_named_bytes(struct elf_file *file, const char *name);
+/* What the section's header claims, so the answer never changes. The bytes may still be unreadable.
+ */
 bool elf_has_contents(const struct elf_file *file, const char *section_name);
+/* Makes libdw take the section for absent. */
+void elf_hide_section(struct section *section);
 bool elf_program_header(const struct elf_file *file, uint32_t type, GElf_Phdr *header);
 /* The bytes from a link-time address to the end of its segment. */
 struct span elf_bytes_at(const struct elf_file *file, uint64_t address);

@@ -12,6 +12,7 @@
 #include "base/notice.h"
 #include "base/thread.h"
 #include "object/elf_tables.h"
+#include "symbol/dwp.h"
 #include "symbol/lines.h"
 
 #define MAX_NESTING 256
@@ -52,7 +53,8 @@ enum reach {
 struct unit {
     struct units *units;
     Dwarf_Die skeleton, root;
-    bool split, has_files, has_rows;
+    Dwarf_Off offset; /* of the skeleton */
+    bool split, has_ranges, has_files, has_rows;
     enum reach reach;
     struct line_table lines;
     VEC(struct function) functions;
@@ -62,10 +64,12 @@ struct unit {
 struct units {
     struct elf_file *file;
     Dwarf *dwarf, *shared;
-    bool on_host, listed, indexed;
+    struct dwp *packages; /* NULL until a split unit is opened */
+    bool on_host, listed, indexed, gaps_indexed;
     struct line_source source;
     VEC(struct unit) all;
     struct ranges ranges;
+    struct ranges gap_ranges; /* for addresses that no root DIE claims */
 };
 
 /* ---- Opening ---- */
@@ -77,9 +81,7 @@ static Dwarf *begin_dwarf(struct elf_file *file)
             elf_section_bytes(file, section);
         } else if (!strcmp(section->name, ".gnu_debugaltlink")) {
             /* Hidden from libdw, which would open whatever it names. */
-            GElf_Shdr hidden = section->header;
-            hidden.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section->handle, &hidden);
+            elf_hide_section(section);
         }
     }
     elf_relocate_debug_sections(file);
@@ -145,7 +147,9 @@ void units_close(struct units *units)
     }
     VEC_FREE(&units->all);
     VEC_FREE(&units->ranges);
+    VEC_FREE(&units->gap_ranges);
     line_source_guard(&units->source);
+    dwp_close(units->packages);
     dwarf_end(units->dwarf);
     dwarf_end(units->shared);
     free(units);
@@ -154,6 +158,15 @@ void units_close(struct units *units)
 /* ---- Ranges ---- */
 
 /* Leaves out the code that the linker discarded, whose address is 0 or a tombstone. */
+static bool add_range(const struct units *units, struct ranges *ranges, struct range range)
+{
+    bool kept = range.start < range.end && range.start >= units->source.code_start &&
+                range.start < units->source.code_end;
+    if (kept)
+        VEC_PUSH(ranges, range);
+    return kept;
+}
+
 static bool add_ranges(struct units *units, struct ranges *ranges, Dwarf_Die *die, size_t owner)
 {
     size_t before = ranges->count;
@@ -162,8 +175,7 @@ static bool add_ranges(struct units *units, struct ranges *ranges, Dwarf_Die *di
     for (size_t i = 0; i < MAX_RANGES_OF_DIE; i++) {
         if ((next = dwarf_ranges(die, next, &base, &start, &end)) <= 0)
             break;
-        if (start < end && start >= units->source.code_start && start < units->source.code_end)
-            VEC_PUSH(ranges, (struct range){start, end, owner});
+        add_range(units, ranges, (struct range){start, end, owner});
     }
     return ranges->count > before;
 }
@@ -198,6 +210,8 @@ static const struct range *range_at(const struct ranges *ranges, uint64_t addres
 
 size_t units_count(struct units *units)
 {
+    if (!units)
+        return 0;
     if (units->listed)
         return units->all.count;
     units->listed = true;
@@ -210,6 +224,7 @@ size_t units_count(struct units *units)
             VEC_PUSH(&units->all, (struct unit){.units = units,
                                                 .skeleton = root,
                                                 .root = root,
+                                                .offset = dwarf_dieoffset(&root),
                                                 .split = type == DW_UT_skeleton});
         else if (type != DW_UT_type)
             units->file->damaged = true;
@@ -224,20 +239,75 @@ struct unit *units_get(struct units *units, size_t index)
     return index < units_count(units) ? &units->all.items[index] : NULL;
 }
 
+static void add_aranges(struct units *units)
+{
+    Dwarf_Aranges *table;
+    size_t count;
+    if (dwarf_getaranges(units->dwarf, &table, &count))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Addr start;
+        Dwarf_Word length;
+        Dwarf_Off offset;
+        if (dwarf_getarangeinfo(dwarf_onearange(table, i), &start, &length, &offset))
+            continue;
+        size_t after = VEC_UPPER_BOUND(&units->all, offset, offset);
+        if (after && units->all.items[after - 1].offset == offset &&
+            add_range(units, &units->gap_ranges, (struct range){start, start + length, after - 1}))
+            units->all.items[after - 1].has_ranges = true;
+    }
+}
+
+static void add_sequences(struct units *units, size_t index)
+{
+    const struct line_row *first = NULL;
+    VEC_EACH(row, &unit_lines(&units->all.items[index])->rows) {
+        first = first ?: row;
+        if (row->ends_sequence) {
+            add_range(units, &units->gap_ranges,
+                      (struct range){first->address, row->address, index});
+            first = NULL;
+        }
+    }
+}
+
+/* A root DIE need not say which code its unit covers; those of GCC 3 do not. Then .debug_aranges
+ * does, or else the unit's line table. A partial unit only borrows another's line table. */
+static void index_gaps(struct units *units)
+{
+    units->gaps_indexed = true;
+    add_aranges(units);
+    for (size_t i = 0; i < units->all.count; i++) {
+        struct unit *unit = &units->all.items[i];
+        if (!unit->has_ranges && dwarf_tag(&unit->skeleton) != DW_TAG_partial_unit)
+            add_sequences(units, i);
+    }
+    sort_ranges(&units->gap_ranges);
+}
+
+static void index_roots(struct units *units)
+{
+    units->indexed = true;
+    for (size_t i = 0; i < units_count(units); i++) {
+        struct unit *unit = &units->all.items[i];
+        if (dwarf_tag(&unit->skeleton) == DW_TAG_invalid)
+            units->file->damaged = true;
+        else
+            unit->has_ranges = add_ranges(units, &units->ranges, &unit->skeleton, i);
+    }
+    sort_ranges(&units->ranges);
+}
+
 struct unit *units_at(struct units *units, uint64_t address)
 {
-    if (!units->indexed) {
-        units->indexed = true;
-        for (size_t i = 0; i < units_count(units); i++) {
-            Dwarf_Die *root = &units->all.items[i].skeleton;
-            if (dwarf_tag(root) == DW_TAG_invalid)
-                units->file->damaged = true;
-            else
-                add_ranges(units, &units->ranges, root, i);
-        }
-        sort_ranges(&units->ranges);
-    }
+    if (!units || address < units->source.code_start || address >= units->source.code_end)
+        return NULL;
+    if (!units->indexed)
+        index_roots(units);
     const struct range *range = range_at(&units->ranges, address);
+    if (!range && !units->gaps_indexed)
+        index_gaps(units);
+    range = range ?: range_at(&units->gap_ranges, address);
     return range ? &units->all.items[range->owner] : NULL;
 }
 
@@ -273,17 +343,23 @@ static void open_split(struct unit *unit)
 {
     const char *name = string_of(&unit->skeleton, DW_AT_dwo_name)
                            ?: string_of(&unit->skeleton, DW_AT_GNU_dwo_name);
+    struct units *units = unit->units;
+    if (!name)
+        return;
+    if (!units->packages)
+        units->packages = dwp_open(units->file, units->on_host);
     Dwarf_Die root = {0};
-    if (name && may_open_split(unit, name) &&
-        !dwarf_cu_info(unit->skeleton.cu, NULL, NULL, NULL, &root, NULL, NULL, NULL) && root.cu) {
+    if (!dwp_find_unit(units->packages, &unit->skeleton, &root) && may_open_split(unit, name))
+        dwarf_cu_info(unit->skeleton.cu, NULL, NULL, NULL, &root, NULL, NULL, NULL);
+    if (root.cu) {
         /* A .dwo file needs no dwz file. Setting one keeps libdw from opening any by name. */
-        dwarf_setalt(dwarf_cu_getdwarf(root.cu), unit->units->dwarf);
+        dwarf_setalt(dwarf_cu_getdwarf(root.cu), units->dwarf);
         unit->root = root;
-    } else if (name) {
+    } else {
         notice_once(NOTICE_WARNING,
                     "%s has no inline frames from %s, which is missing, out of reach or from "
-                    "another build",
-                    unit->units->file->path, name);
+                    "another build, and is in no sound .dwp package",
+                    units->file->path, name);
     }
 }
 

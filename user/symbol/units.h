@@ -12,17 +12,18 @@ struct units;
 struct unit;
 
 /* NULL if the file has no DWARF that can be read. `shared` is its dwz file or NULL; both must
- * outlive the result. Split DWARF is looked for only if `on_host`, since libdw opens those files by
- * name. Whatever turns out to be corrupt sets the file's `damaged`. */
+ * outlive the result. Split DWARF is looked for beside the file only if `on_host`, since those
+ * files are opened by name. Whatever turns out to be corrupt sets the file's `damaged`. */
 struct units *units_open(struct elf_file *file, struct elf_file *shared, bool on_host);
 void units_close(struct units *units);
 
+/* These three take NULL for a file with no units. */
 size_t units_count(struct units *units);
 struct unit *units_get(struct units *units, size_t index);
 /* The unit whose code holds the address, or NULL. */
 struct unit *units_at(struct units *units, uint64_t address);
 
-/* The unit's root DIE; that of its .dwo file if it is split and the file is there. */
+/* The unit's root DIE; if it is split, that of its .dwp package or .dwo file, if there is one. */
 Dwarf_Die *unit_root(struct unit *unit);
 
 /* Empty if the unit has none. */

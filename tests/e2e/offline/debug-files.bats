@@ -103,6 +103,93 @@ PROGRAM=$NAMES/bfd-pie
     done
 }
 
+# packaged PACKER COMPILER...: leaves app and app.dwp, and the .dwo files in dwo/.
+packaged() {
+    "${@:2}" -O2 -g -gsplit-dwarf -c "$SOURCES"/{main,other}.c
+    gcc -Wl,--build-id -o app main.o other.o
+    "$1" -o app.dwp main.dwo other.dwo
+    mkdir -p dwo
+    mv ./*.dwo dwo
+}
+
+@test "a .dwp package gives the frames, sites and variables of its .dwo files" {
+    probes=('./app:helper value sink' './app:doubled value measure.low' './app:main count'
+        './app:other.c:17 value')
+    for tools in 'dwp gcc -gdwarf-4' 'dwp clang -gdwarf-4' 'llvm-dwp-19 gcc -gdwarf-4' \
+        'llvm-dwp-19 gcc' 'llvm-dwp-19 clang' 'llvm-dwp-19 clang -gdwarf-4' \
+        'llvm-dwp-19 clang -ffunction-sections'; do
+        echo "$tools"
+        # shellcheck disable=SC2086
+        packaged $tools
+        assert_full_chain app app
+        "$CHECKOUT/tests/compare-names" app 200
+        "$STACKTAP" count --dry-run "${probes[@]}" >from-package
+        grep -E '^ +value = [%*]' from-package
+        rm app.dwp
+        mv dwo/* .
+        "$STACKTAP" count --dry-run "${probes[@]}" >from-files
+        diff from-files from-package
+    done
+}
+
+@test "a package is found beside the program or its debug file, and another build's is passed over" {
+    packaged llvm-dwp-19 clang -O1 -Dsink=drain
+    mv app.dwp stale.dwp
+    packaged llvm-dwp-19 clang
+    mv app whole
+    mv app.dwp right.dwp
+    split_off whole
+    file_by_build_id whole app.debug tree
+    mkdir flat
+    mv app.debug flat
+    for place in app.dwp flat/app.dwp flat/app.debug.dwp tree/app.dwp; do
+        cp stale.dwp app.dwp
+        cp right.dwp "$place"
+        assert_full_chain app whole --debug-dir "$([[ $place == flat/* ]] && echo flat || echo tree)"
+        rm "$place"
+    done
+    [[ $(chain -e app "$(call_of whole leaf)" --debug-dir flat) =~ ^b\ other.c:[0-9]+$ ]]
+    assert_contains "$(<err)" "is in no sound .dwp package"
+}
+
+# survives FILE: both naming and planning end by themselves, with no report from a sanitizer.
+survives() {
+    local status=0
+    timeout 20 "$STACKTAP_SANITIZED" symbolize -e "$1" <asked >out 2>err || status=$?
+    ((status <= 1)) && timeout 20 "$STACKTAP_SANITIZED" count --dry-run "$1:main count" \
+        "$1:helper value sink" "$1:other.c:17" >out 2>>err || status=$?
+    if ((status > 2)) || grep -qE 'Sanitizer|runtime error' err; then
+        fail "${2:-$1}: status $status" "$(<err)"
+    fi
+}
+
+@test "no damage to a package is a crash" {
+    packaged llvm-dwp-19 clang
+    "$CHECKOUT/tests/compare-names" --list app 50 >asked
+    mkdir damaged
+    python3 "$SOURCES/damage.py" app.dwp damaged
+    for file in damaged/*; do
+        cp "$file" app.dwp
+        survives ./app "$file"
+    done
+}
+
+@test "no damaged or missing debug section is a crash, however it is compressed" {
+    "$CHECKOUT/tests/compare-names" --list "$PROGRAM" 50 >asked
+    for method in zlib zlib-gnu zstd; do
+        mkdir "$method"
+        objcopy --compress-debug-sections="$method" "$PROGRAM" app
+        python3 "$SOURCES/damage.py" app "$method"
+    done
+    mkdir missing
+    for section in $(readelf -SW "$PROGRAM" | grep -o '\.debug_[a-z_]*'); do
+        objcopy --remove-section "$section" "$PROGRAM" "missing/without$section"
+    done
+    for file in {zlib,zlib-gnu,zstd}/sprinkled.*debug_* zlib/filled.debug_* missing/*; do
+        survives "./$file"
+    done
+}
+
 @test "a damaged file gives at most one warning and never a crash" {
     mkdir damaged
     python3 "$SOURCES/damage.py" "$PROGRAM" damaged

@@ -132,6 +132,19 @@ agree_with_llvm() {
     assert_go_layouts "$NAMES/go-plain"
 }
 
+@test "a unit that does not list its code is found by .debug_aranges, or else by its lines" {
+    gcc -O2 -g -gdwarf-4 -ffunction-sections -dA -S "$SOURCES/other.c"
+    # The first abbreviation is the unit's. No reader knows the attribute that its ranges become.
+    sed -i '0,/0x55\t# (DW_AT_ranges)/s//0x3ff0/' other.s
+    gcc -O2 -o listed "$SOURCES/main.c" other.s
+    objcopy --remove-section .debug_aranges listed unlisted
+    run -1 grep -E 'DW_AT_(high_pc|ranges)' <(readelf --debug-dump=info --dwarf-depth=1 listed)
+    "$CHECKOUT/tests/compare-names" listed 200
+    for file in listed unlisted; do
+        assert_full_chain "$file" listed
+    done
+}
+
 @test "an object file is read at the addresses of its .text" {
     gcc -O2 -g -c "$SOURCES/other.c"
     assert_equal "$(symbols -e other.o "$(address_of other.o b 2)")" b+0x2
