@@ -383,6 +383,8 @@ struct count_buffer {
 struct probe_counters {
     __u64 fired; /* every trap, whatever became of it */
     __u64 hits, lost, skipped, missed;
+    __u64 rejected;        /* by a condition or filter that was false */
+    __u64 unreadable;      /* dropped by a condition that needed an unreadable value */
     __u64 timed, timed_ns; /* a sample of the firings, and what the program took for them */
 };
 
@@ -400,6 +402,19 @@ enum drain_state {
     DRAIN_ASLEEP
 };
 
+/* A name of --comm, as two words of a comm and the bits of them that count. */
+struct comm_pattern {
+    __u64 words[2], mask[2];
+};
+
+#define COMM_MATCHES(pattern, comm)                               \
+    (!((((comm)[0] & (pattern)->mask[0]) ^ (pattern)->words[0]) | \
+       (((comm)[1] & (pattern)->mask[1]) ^ (pattern)->words[1])))
+#define MAX_COMMS 64
+
+/* The kernel attaches one program to a tracepoint only once, so each probe on it needs its own
+ * copy. */
+#define TRACEPOINT_PROGRAMS 8
 #define FENTRY_PROGRAMS 4
 #define RULE_CACHE_BITS 16
 
@@ -424,7 +439,8 @@ struct settings {
     struct kernel_facts kernel;
     __u64 max_hits;
     __u64 rate_interval; /* nanoseconds between stacks under --max-rate */
-    __u64 comm[2];
+    __u32 comm_count;
+    struct comm_pattern comms[MAX_COMMS];
 };
 
 /* The state of a run that BPF and user space both change. */

@@ -127,8 +127,13 @@ static __always_inline void take_hit(struct scratch *s, void *context, enum sour
     bool interrupt = s->head.key.flags & HIT_INTERRUPT;
     if (site->op_count || is_user(source) || source == FROM_KPROBE)
         read_context(s, context, source);
-    if ((settings.has_ops && site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) ||
-        (site->flags & SITE_SILENT))
+    if (settings.has_ops && site->op_count && !run_program(s, site, source == FROM_SLEEPABLE)) {
+        if (s->machine.dropped == DROP_UNREADABLE)
+            __sync_fetch_and_add(&counts->unreadable, 1);
+        counts->rejected += s->machine.dropped == DROP_FALSE;
+        return;
+    }
+    if (site->flags & SITE_SILENT)
         return;
     /* The run may have ended while the program was preempted or asleep, outside any epoch. */
     if (!*(volatile __u32 *)&control.running)
@@ -175,8 +180,10 @@ static __always_inline void select_hit(void *context, enum source source, __u32 
         bpf_map_update_elem(&busy_processes, &pid, &one, BPF_ANY);
     }
     if (source != FROM_FENTRY && source != FROM_TRACEPOINT && source != FROM_PERF_EVENT &&
-        !passes_guard(&site->guard, context))
+        !passes_guard(&site->guard, context)) {
+        counts->rejected++;
         return;
+    }
     enum selection selection = SELECTED;
     __u64 cgroup = 0;
     if (!interrupt) {
@@ -213,6 +220,10 @@ static __always_inline int on_firing(void *context, enum source source, __u32 in
     const struct site_entry *site = entry_of(&sites, index);
     struct probe_counters *counts = site ? entry_of(&counters, site->probe) : NULL;
     if (!site || !counts)
+        return 0;
+    /* A timer ticks on every CPU. On an idle one it costs no work anything. */
+    if (source == FROM_PERF_EVENT && settings.by_process && (site->flags & SITE_TIMER) &&
+        !current_task()->pid)
         return 0;
     __u64 start = settings.timing && counts->fired++ % TIMED_SHARE == 0 ? bpf_ktime_get_ns() : 0;
     /* A trap costs the target before and after the run too, so the budget must see it. */

@@ -45,7 +45,10 @@ static __always_inline bool has_wanted_comm(struct task_struct *task)
 {
     __u64 comm[2];
     copy_comm(comm, task);
-    return comm[0] == settings.comm[0] && comm[1] == settings.comm[1];
+    for (__u32 i = 0; i < MAX_COMMS && i < settings.comm_count; i++)
+        if (COMM_MATCHES(&settings.comms[i], comm))
+            return true;
+    return false;
 }
 
 static __always_inline bool process_is_selected(struct task_struct *task, __u32 pid)

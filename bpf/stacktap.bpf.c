@@ -56,11 +56,21 @@ PROGRAM("kprobe.multi", on_kprobe_multi, void *context)
 }
 
 /* Returning 1 leaves the event to anyone else who is tracing it. */
-PROGRAM("tracepoint", on_tracepoint, void *context)
-{
-    on_firing(context, FROM_TRACEPOINT, (__u32)bpf_get_attach_cookie(context));
-    return 1;
-}
+#define TRACEPOINT_PROGRAM(number)                                                  \
+    PROGRAM("tracepoint", on_tracepoint##number, void *context)                     \
+    {                                                                               \
+        on_firing(context, FROM_TRACEPOINT, (__u32)bpf_get_attach_cookie(context)); \
+        return 1;                                                                   \
+    }
+
+TRACEPOINT_PROGRAM(0)
+TRACEPOINT_PROGRAM(1)
+TRACEPOINT_PROGRAM(2)
+TRACEPOINT_PROGRAM(3)
+TRACEPOINT_PROGRAM(4)
+TRACEPOINT_PROGRAM(5)
+TRACEPOINT_PROGRAM(6)
+TRACEPOINT_PROGRAM(7)
 
 PROGRAM("perf_event", on_perf_event, void *context)
 {

@@ -12,6 +12,14 @@ enum op_result {
     OP_NEEDS_PAGE
 };
 
+/* Why a program dropped its hit. */
+enum drop {
+    DROP_NONE,
+    DROP_FALSE,
+    DROP_UNREADABLE,
+    DROP_UNPAIRED
+};
+
 struct entry {
     __u64 number;
     __u8 status;
@@ -298,12 +306,14 @@ GLOBAL run_op(struct scratch *s)
     } else if (op->code <= OP_SWAP) {
         combine(s, op);
     } else if (op->code == OP_DROP || op->code == OP_REQUIRE) {
-        s->machine.dropped = op->code == OP_REQUIRE && !peek(s, 0).number;
+        if (op->code == OP_REQUIRE && !peek(s, 0).number)
+            s->machine.dropped =
+                peek(s, 0).status == VALUE_UNREADABLE ? DROP_UNREADABLE : DROP_FALSE;
         s->machine.depth--;
     } else if (op->code <= OP_STORE_PACKET) {
         result = store(s, op);
     } else {
-        s->machine.dropped = !pair_call(s, op->code == OP_SAVE);
+        s->machine.dropped = pair_call(s, op->code == OP_SAVE) ? DROP_NONE : DROP_UNPAIRED;
     }
     if (result == OP_NEEDS_PAGE)
         return result;

@@ -7,16 +7,17 @@
 #include "capture/attach/budget.h"
 
 #define START SECOND
+#define MAX_PROBES 300
 
 /* One process that is busy on one core, and calls each probed function once in so many nanoseconds
  * of its own work. The model knows what the probes really cost it. */
 struct model {
     struct budget *budget;
     uint32_t probes;
-    double gaps[4], cost;
-    bool paused[4];
-    double fired[4], work, overhead;
-    uint64_t now, wait, paused_for[4];
+    double gaps[MAX_PROBES], cost;
+    bool paused[MAX_PROBES];
+    double fired[MAX_PROBES], work, overhead;
+    uint64_t now, wait, paused_for[MAX_PROBES];
 };
 
 static struct model model_of(double share, double cost, uint32_t probes, const double *gaps)
@@ -42,11 +43,12 @@ static void step(struct model *model)
     model->overhead += elapsed - work;
     model->now += model->wait;
     for (uint32_t probe = 0; probe < model->probes; probe++) {
+        uint64_t before = (uint64_t)model->fired[probe];
         if (model->paused[probe])
             model->paused_for[probe] += model->wait;
         else
             model->fired[probe] += work / model->gaps[probe];
-        budget_charge(model->budget, probe, (uint64_t)model->fired[probe], model->cost, model->now);
+        budget_charge(model->budget, probe, (uint64_t)model->fired[probe] - before, model->cost);
     }
     SCOPED(budget_orders) struct budget_orders orders = {0};
     budget_settle(model->budget, model->wait, model->now, &orders);
@@ -93,7 +95,6 @@ static void a_quiet_probe_beside_a_hot_one_is_never_paused(void **state)
     run_for(&model, 60 * SECOND);
     assert_true(budget_pauses(model.budget, 0) > 0);
     assert_int_equal(budget_pauses(model.budget, 1), 0);
-    assert_true(budget_armed_share(model.budget, 1, model.now) == 1);
 }
 
 static void a_probe_that_fits_the_share_is_never_paused(void **state)
@@ -105,14 +106,35 @@ static void a_probe_that_fits_the_share_is_never_paused(void **state)
     assert_int_equal(budget_pauses(model.budget, 0), 0);
 }
 
-static void the_armed_share_is_that_of_the_time(void **state)
+static void many_slow_probes_are_bounded_together(void **state)
+{
+    (void)state;
+    double gaps[MAX_PROBES];
+    for (size_t i = 0; i < MAX_PROBES; i++)
+        gaps[i] = SECOND / 150.0;
+    SCOPED(model) struct model model = model_of(0.05, 12000, MAX_PROBES, gaps);
+    run_for(&model, 10 * SECOND);
+    assert_true(model.overhead < 0.05 * model.work);
+    assert_true(model.overhead > 0.05 * model.work / 4);
+}
+
+static void hot_probes_are_armed_for_equal_times(void **state)
+{
+    (void)state;
+    SCOPED(model) struct model model = model_of(0.05, 3000, 2, (double[]){100, 1000});
+    run_for(&model, 30 * SECOND);
+    assert_true(model.paused_for[0] > 25 * SECOND);
+    assert_float_equal(model.fired[0] / model.fired[1], 10, 0.5);
+}
+
+static void taking_many_breakpoints_out_is_paid_for(void **state)
 {
     (void)state;
     SCOPED(model) struct model model = model_of(0.05, 3000, 1, (double[]){100});
-    run_for(&model, 10 * SECOND);
-    double expected = 1 - (double)model.paused_for[0] / (double)(model.now - START);
-    assert_true(expected > 0 && expected < 0.1);
-    assert_float_equal(budget_armed_share(model.budget, 0, model.now), expected, 1e-6);
+    budget_set_pause_cost(model.budget, 0, 50.0 * MILLISECOND);
+    run_for(&model, 60 * SECOND);
+    assert_true(model.overhead + (double)budget_pauses(model.budget, 0) * 50 * MILLISECOND <
+                0.05 * model.work);
 }
 
 static void quiet_time_saves_up_no_more_than_a_short_burst(void **state)
@@ -135,7 +157,9 @@ int main(void)
         cmocka_unit_test(hot_probes_cost_less_than_the_share_and_are_not_starved),
         cmocka_unit_test(a_quiet_probe_beside_a_hot_one_is_never_paused),
         cmocka_unit_test(a_probe_that_fits_the_share_is_never_paused),
-        cmocka_unit_test(the_armed_share_is_that_of_the_time),
+        cmocka_unit_test(many_slow_probes_are_bounded_together),
+        cmocka_unit_test(hot_probes_are_armed_for_equal_times),
+        cmocka_unit_test(taking_many_breakpoints_out_is_paid_for),
         cmocka_unit_test(quiet_time_saves_up_no_more_than_a_short_burst),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

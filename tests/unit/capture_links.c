@@ -8,6 +8,8 @@
 #include <semaphore.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/worker.h"
 #include "capture/attach/links.h"
 
 /* Gives the links one end of a pipe, and returns the other. */
@@ -74,9 +76,40 @@ static void a_child_event_closes_alone_and_a_group_with_them_all(void **state)
     links_free(links);
 }
 
+static void a_lasting_link_closes_only_for_good(void **state)
+{
+    (void)state;
+    sem_t closed;
+    sem_init(&closed, 0, 0);
+    struct links *links = links_new(2, post, &closed);
+    SCOPED(fd) int carrier = add_link(links, (struct link_owner){0, 1, LINK_LASTING});
+    links_start_clock(links);
+    links_pause(links, &(struct numbers){(uint64_t[]){0}, 1, 1});
+    links_wait(links, NO_DEADLINE);
+    assert_false(is_closed(carrier));
+
+    /* It counts as out until it really is armed, however long ago it was resumed. */
+    links_resume(links, 0);
+    assert_true(links_take_closed(links, 0));
+    uint64_t much_later = clock_now() + 3600 * SECOND;
+    assert_true(links_armed_share(links, 0, much_later) < 0.1);
+    links_note_armed(links, 0);
+    assert_true(links_armed_share(links, 0, much_later) > 0.9);
+    assert_true(links_armed_share(links, 1, much_later) == 1);
+
+    links_pause_for_good(links);
+    links_wait(links, NO_DEADLINE);
+    assert_true(is_closed(carrier));
+    links_resume(links, 0);
+    links_take_closed(links, 0);
+    assert_false(links_may_arm(links, 0));
+    links_free(links);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_lasting_link_closes_only_for_good),
         cmocka_unit_test(a_pause_closes_one_probe_until_it_is_resumed_and_cleared_away),
         cmocka_unit_test(a_child_event_closes_alone_and_a_group_with_them_all),
     };

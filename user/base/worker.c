@@ -27,8 +27,7 @@ struct worker {
     bool stopped;
 };
 
-/* Returns false once the deadline has passed. */
-static bool wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline)
+bool wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline)
 {
     if (deadline == NO_DEADLINE)
         return !pthread_cond_wait(condition, lock);

@@ -32,6 +32,9 @@ void worker_set_timer(struct worker *worker, uint64_t time, job_function *run);
 #define ALL_JOBS UINT64_MAX /* as a ticket: those submitted so far */
 #define NO_DEADLINE UINT64_MAX
 
+/* Waits on a condition variable. Returns false once clock_now() has reached the deadline. */
+bool wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline);
+
 /* Waits until the job and all before it have run, the worker is stopped, or clock_now() reaches the
  * deadline. */
 void worker_wait(struct worker *worker, uint64_t ticket, uint64_t deadline);

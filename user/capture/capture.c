@@ -1,6 +1,7 @@
 #include "capture/capture.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -9,11 +10,15 @@
 #include "capture/attach/throttle.h"
 #include "capture/collect/drain.h"
 #include "capture/deliver.h"
+#include "capture/hints.h"
 #include "capture/load/features.h"
 #include "capture/load/selection.h"
 #include "capture/target/command.h"
+#include "capture/target/descendants.h"
 #include "object/debug_search.h"
 #include "process/output_consumers.h"
+
+#define MAX_DESCENDANT_PASSES 8
 
 struct capture {
     const struct request *request;
@@ -27,6 +32,7 @@ struct capture {
     struct attach_manager *manager;
     struct throttle *throttle; /* NULL without a budget */
     struct statistics statistics;
+    struct hints hints;
     struct collect_setup collect; /* owns its site table and its queue */
     struct drain *drain;
 };
@@ -34,7 +40,7 @@ struct capture {
 struct error *capture_plan(const struct request *request, bool dry, struct capture **result)
 {
     struct capture *capture = *result = NEW(struct capture);
-    *capture = (struct capture){.request = request};
+    *capture = (struct capture){.request = request, .hints = HINTS_EMPTY};
     TRY(plan_check_syntax(request->probes, request->default_object));
     if (!dry)
         TRY(features_require_bpf());
@@ -66,7 +72,9 @@ const struct plan *capture_sites(const struct capture *capture)
 
 static void on_mapped(void *context, struct object *object)
 {
-    attach_manager_note_mapped(((struct capture *)context)->manager, object);
+    struct capture *capture = context;
+    hints_note_mapped(&capture->hints, object);
+    attach_manager_note_mapped(capture->manager, object);
 }
 
 static void on_unmapped(void *context, struct object *object)
@@ -76,7 +84,16 @@ static void on_unmapped(void *context, struct object *object)
 
 static void on_births(void *context, const struct numbers *children)
 {
-    attach_manager_note_births(((struct capture *)context)->manager, children);
+    struct capture *capture = context;
+    VEC_EACH(pid, children)
+        if (!numbers_contain(&capture->pids, *pid))
+            capture->hints.forked = true;
+    attach_manager_note_births(capture->manager, children);
+}
+
+static void on_cpu_online(void *context, int cpu)
+{
+    attach_manager_note_cpu(((struct capture *)context)->manager, cpu);
 }
 
 static void on_alarm(void *context)
@@ -91,18 +108,37 @@ static void on_end(void *context)
 
 /* ---- The stages ---- */
 
+/* BPF adds the children that are born from now on. This adds those that were born before, looking
+ * again until it finds none that BPF did not. */
+static struct error *select_descendants(struct capture *capture, const struct numbers *consumers)
+{
+    for (int pass = 0; pass < MAX_DESCENDANT_PASSES; pass++) {
+        SCOPED(vec) struct numbers found = {0}, missing = {0};
+        descendants_find(&capture->pids, &found);
+        VEC_EACH(pid, &found)
+            if (!numbers_contain(consumers, *pid) &&
+                !selection_has(capture->programs, (uint32_t)*pid))
+                VEC_PUSH(&missing, *pid);
+        if (!missing.count)
+            break;
+        TRY(selection_add(capture->programs, &missing, PROCESS_SELECTED));
+    }
+    return NULL;
+}
+
 static struct error *load(struct capture *capture)
 {
     struct load_config config;
     TRY(load_config_decide(capture->request, &capture->targets, capture->plan, &config));
     TRY(programs_load(&config, &capture->programs));
     SCOPED(vec) struct numbers consumers = {0};
-    if (!capture->pids.count)
+    if (!capture->pids.count || capture->request->children)
         output_consumers(&consumers);
     TRY(selection_add(capture->programs, &consumers, PROCESS_EXCLUDED));
     TRY(selection_add(capture->programs, &capture->pids,
                       capture->command.pid ? PROCESS_BEFORE_EXEC : PROCESS_SELECTED));
-    return task_hooks_attach(capture->programs, &capture->task_hooks);
+    TRY(task_hooks_attach(capture->programs, &capture->task_hooks));
+    return capture->request->children ? select_descendants(capture, &consumers) : NULL;
 }
 
 static struct error *start_threads(struct capture *capture)
@@ -118,16 +154,16 @@ static struct error *start_threads(struct capture *capture)
         .kernel = capture->kernel,
         .queue = queue_new(),
         .statistics = &capture->statistics,
-        .hooks = {on_mapped, on_unmapped, on_births, on_alarm, on_end, capture}};
+        .hooks = {on_mapped, on_unmapped, on_births, on_cpu_online, on_alarm, on_end, capture}};
     TRY(attach_manager_start(capture->programs, capture->collect.sites, capture->plan,
-                             request->budget > 0, &capture->manager));
+                             &capture->manager));
     if (request->budget > 0)
         TRY(throttle_start(request->budget, capture->plan, capture->programs, capture->manager,
                            &capture->throttle));
     return drain_new(&capture->collect, &capture->drain);
 }
 
-struct error *capture_attach(struct capture *capture)
+struct error *capture_prepare(struct capture *capture)
 {
     TRY(load(capture));
     TRY(start_threads(capture));
@@ -139,8 +175,11 @@ struct error *capture_attach(struct capture *capture)
         kernel_object(capture->kernel);
     drain_wait_until_ready(capture->drain);
     attach_manager_wait_for_files(capture->manager);
-    if (capture->throttle)
-        throttle_begin(capture->throttle);
+    return NULL;
+}
+
+struct error *capture_arm(struct capture *capture)
+{
     TRY(attach_manager_arm(capture->manager, !capture->command.pid));
     if (capture->plan->sites.count && !attach_manager_totals(capture->manager).sites)
         return error_new("the kernel refused every site");
@@ -176,6 +215,9 @@ static struct summary summarize(struct capture *capture)
                "%" PRIu64
                " processes were not traced: too many were alive at once; select them with --cgroup",
                untracked);
+    hints_report_unreadable(&capture->collect);
+    if (!summary.hits)
+        hints_explain_no_hits(&capture->hints, &capture->collect);
     drain_report_usage(capture->drain);
     return summary;
 }
@@ -184,6 +226,7 @@ struct error *capture_run(struct capture *capture, struct sink *sink,
                           void (*announce)(size_t sites), struct summary *summary)
 {
     size_t sites = attach_manager_totals(capture->manager).sites;
+    links_start_clock(attach_manager_links(capture->manager));
     TRY(drain_start(capture->drain));
     announce(sites);
     if (capture->command.pid)
@@ -198,12 +241,29 @@ void capture_stop(struct capture *capture)
     drain_request_stop(capture->drain);
 }
 
+void capture_suspend(struct capture *capture)
+{
+    throttle_suspend(capture->throttle);
+}
+
+void capture_continue(struct capture *capture)
+{
+    throttle_continue(capture->throttle);
+}
+
 int capture_finish(struct capture *capture)
 {
     drain_free(capture->drain);
     throttle_free(capture->throttle);
     attach_manager_free(capture->manager);
     int status = command_finish(&capture->command);
+    if (capture->command.signal == SIGTRAP && capture->plan->has_user_probes)
+        notice(NOTICE_WARNING,
+               "%s died of SIGTRAP, as a program does that copies its own code with a breakpoint "
+               "in it, for instance to anonymous memory for huge pages\n"
+               "turn that off in the program, or probe only libraries that it does not copy",
+               capture->command.path);
+    hints_guard(&capture->hints);
     task_hooks_guard(&capture->task_hooks);
     queue_free(capture->collect.queue);
     site_table_free(capture->collect.sites);

@@ -8,6 +8,7 @@
 #include "base/notice.h"
 #include "base/parse.h"
 #include "capture/capture.h"
+#include "cli/job_control.h"
 #include "cli/messages.h"
 #include "cli/results.h"
 #include "output/sites.h"
@@ -64,6 +65,8 @@ static struct error *check(const struct options *options, enum destination desti
                           "for example: stacktap trace libc:inet_pton -- ping -6 -c1 ::1");
     if (options->request.command && options->request.pids.count)
         return error_usage("-p and a command cannot go together; give one of them");
+    if (options->request.children && !options->request.pids.count && !options->request.command)
+        return error_usage("--children needs -p, to say whose");
     return destination == RECORDED ? NULL : results_check(options, destination == COUNTED);
 }
 
@@ -88,12 +91,15 @@ static struct error *print_sites(const struct capture *capture)
     return NULL;
 }
 
-static struct error *run(const struct options *options, enum destination destination,
-                         struct capture *capture)
+static struct error *run(const struct options *options, const struct request *request,
+                         enum destination destination, struct capture *capture)
 {
     say_who_runs(options);
     TRY(messages_start_queue());
-    TRY(capture_attach(capture));
+    TRY(capture_prepare(capture));
+    if (request->budget > 0)
+        TRY(job_control_start(capture));
+    TRY(capture_arm(capture));
     SCOPED(sink) struct sink *sink = NULL;
     TRY(destination == RECORDED ? results_open_recording(options, &sink)
                                 : results_open(options, destination == COUNTED, &sink));
@@ -132,8 +138,10 @@ static struct error *live_command(const struct options *options, enum destinatio
     struct capture *capture = NULL;
     struct error *error = capture_plan(&request, options->dry_run, &capture);
     if (!error)
-        error = options->dry_run ? print_sites(capture) : run(options, destination, capture);
+        error =
+            options->dry_run ? print_sites(capture) : run(options, &request, destination, capture);
     running = NULL;
+    job_control_end();
     *status = capture_finish(capture);
     messages_end_queue();
     return error;

@@ -9,6 +9,7 @@
 #include "base/line_reader.h"
 #include "base/parse.h"
 #include "base/suggest.h"
+#include "capture/target/comms.h"
 #include "object/debug_search.h"
 
 #define FOR(command) (1U << COMMAND_##command)
@@ -100,6 +101,13 @@ static struct error *read_pids(const struct option_rule *rule, const char *value
         return error_usage("has no process id");
     numbers_sort_unique(&options->request.pids);
     return NULL;
+}
+
+static struct error *read_comms(const struct option_rule *rule, const char *value,
+                                struct options *options)
+{
+    (void)rule;
+    return comms_add(&options->request.comms, value);
 }
 
 static struct error *read_stack(const struct option_rule *rule, const char *value,
@@ -201,8 +209,10 @@ static struct error *read_debug_option(const struct option_rule *rule, const cha
 static const struct option_rule rules[] = {
     {'p', "pid", "PID[,PID]", "these processes, with all their threads",
      LIVE | FOR(REPORT) | FOR(LIST), read_pids, 0, 0, 0},
-    {0, "comm", "NAME", "processes or threads of this name",
-     LIVE | FOR(REPORT), read_string, AT(request.comm), 0, 0},
+    {0, "children", NULL, "with -p: their descendants too, present and future",
+     LIVE, read_flag, AT(request.children), 0, 0},
+    {0, "comm", "NAME[,NAME]", "processes or threads of these names; NAME* is a prefix",
+     LIVE | FOR(REPORT), read_comms, 0, 0, 0},
     {0, "cgroup", "PATH", "this cgroup and those below it",
      LIVE, read_string, AT(request.cgroup), 0, 0},
     {0, "container", "NAME|ID", "this container",
@@ -342,6 +352,7 @@ void options_guard(struct options *options)
 {
     strings_guard(&options->arguments);
     VEC_FREE(&options->request.pids);
+    strings_guard(&options->request.comms);
 }
 
 void options_print_help(enum command_id command)

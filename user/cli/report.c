@@ -11,13 +11,12 @@
 #include "base/glob.h"
 #include "base/interrupt.h"
 #include "base/notice.h"
+#include "capture/target/comms.h"
 #include "cli/results.h"
 #include "container/container.h"
 #include "event/outfile.h"
 #include "object/debug_search.h"
 #include "record/reader.h"
-
-#define COMM_LENGTH 15
 
 static void on_interrupt(int signal_number)
 {
@@ -64,10 +63,13 @@ static struct error *add_input(struct recording_reader *reader, const struct opt
     return recording_reader_add(reader, take_fd(&fd), name);
 }
 
-/* The kernel keeps only the start of a long name. */
-static bool comm_matches(const char *wanted, const char *comm)
+/* A report takes any glob, besides what live capture takes. */
+static bool comm_matches(const struct strings *comms, const char *comm)
 {
-    return glob_matches(wanted, comm) || (strlen(comm) == COMM_LENGTH && starts_with(wanted, comm));
+    VEC_EACH(wanted, comms)
+        if (glob_matches(*wanted, comm))
+            return true;
+    return !comms->count || comms_match(comms, comm);
 }
 
 static bool label_matches(const char *wanted, const struct container_label *label)
@@ -81,7 +83,7 @@ static bool is_selected(const struct options *options, const struct event *event
 {
     return (!options->probe || glob_matches(options->probe, event->probe)) &&
            (!options->request.pids.count || numbers_contain(&options->request.pids, event->pid)) &&
-           (!options->request.comm || comm_matches(options->request.comm, event->comm)) &&
+           comm_matches(&options->request.comms, event->comm) &&
            (!options->request.container ||
             label_matches(options->request.container, &event->container));
 }

@@ -21,7 +21,7 @@
 #define MAX_THREAD_EVENTS 2048
 
 struct buffer {
-    int fd;
+    int cpu, fd;
     struct perf_event_mmap_page *page;
     size_t mapped_size;
     uint64_t last_time;
@@ -39,6 +39,9 @@ struct process_events {
     uint64_t count;
     bool only_known; /* the events come from more processes than are wanted */
     bool descendants;
+    bool per_cpu; /* the events belong to CPUs, and not to threads */
+    int epoll;
+    bool gap; /* a CPU has run without an event */
 };
 
 struct mmap_event {
@@ -58,7 +61,7 @@ struct task_event {
     uint32_t pid, parent, tid;
 };
 
-static struct error *map_buffer(struct process_events *events, int fd, int epoll)
+static struct error *map_buffer(struct process_events *events, int cpu, int fd)
 {
     size_t size = BUFFER_SIZE, page = (size_t)getpagesize();
     while (size > 4 * SMALLEST_BUFFER && size * (size_t)cpu_limit() > ALL_BUFFERS_SIZE)
@@ -67,16 +70,16 @@ static struct error *map_buffer(struct process_events *events, int fd, int epoll
         void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (memory == MAP_FAILED)
             continue;
-        VEC_PUSH(&events->buffers, (struct buffer){fd, memory, page + size, clock_now()});
-        epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+        VEC_PUSH(&events->buffers, (struct buffer){cpu, fd, memory, page + size, clock_now()});
+        epoll_ctl(events->epoll, EPOLL_CTL_ADD, fd,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLET});
         return NULL;
     }
     return error_hint(error_errno(errno, "cannot map a buffer for process events"),
                       "raise the limit on locked memory, or give stacktap CAP_IPC_LOCK");
 }
 
-static struct error *open_on_cpu(struct process_events *events, const struct numbers *tids, int cpu,
-                                 int epoll)
+static struct error *open_on_cpu(struct process_events *events, const struct numbers *tids, int cpu)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
                                          .config = PERF_COUNT_SW_DUMMY,
@@ -103,7 +106,7 @@ static struct error *open_on_cpu(struct process_events *events, const struct num
                               "see 'stacktap doctor'");
         VEC_PUSH(&events->fds, fd);
         if (first < 0)
-            TRY(map_buffer(events, first = fd, epoll));
+            TRY(map_buffer(events, cpu, first = fd));
         else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, first))
             return error_errno(errno, "cannot share a buffer for process events");
     }
@@ -121,8 +124,10 @@ struct error *process_events_start(const struct numbers *pids, bool descendants,
     events->only_known = pids->count;
     if (tids.count > 1 && tids.count * (size_t)cpu_limit() > MAX_THREAD_EVENTS)
         tids.count = 0;
+    events->per_cpu = !tids.count;
+    events->epoll = epoll;
     for (int cpu = 0; cpu < cpu_limit(); cpu++)
-        TRY(open_on_cpu(events, &tids, cpu, epoll));
+        TRY(open_on_cpu(events, &tids, cpu));
     if (tids.count)
         events->only_known = false;
     return NULL;
@@ -171,13 +176,36 @@ static uint64_t read_buffer(struct process_events *events, struct buffer *buffer
     return lost || !full ? lost : buffer->last_time;
 }
 
+struct error *process_events_add_cpu(struct process_events *events, int cpu)
+{
+    if (!events->per_cpu)
+        return NULL;
+    size_t kept = 0;
+    /* An event of a CPU has one descriptor, and that has the buffer. */
+    for (size_t i = 0; i < events->buffers.count; i++) {
+        struct buffer buffer = events->buffers.items[i];
+        if (buffer.cpu == cpu) {
+            read_buffer(events, &buffer);
+            munmap(buffer.page, buffer.mapped_size);
+            close(buffer.fd);
+        } else {
+            events->buffers.items[kept] = buffer;
+            events->fds.items[kept++] = buffer.fd;
+        }
+    }
+    events->buffers.count = events->fds.count = kept;
+    events->gap = true;
+    return open_on_cpu(events, &(struct numbers){0}, cpu);
+}
+
 static int compare_pending(const void *left, const void *right)
 {
     const struct pending *a = left, *b = right;
     return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
 }
 
-/* Applies one event. Returns whether it is the birth of a process. */
+/* Applies one event. Returns whether it is a process's birth, its exec or the exit of its first
+ * thread. */
 static bool apply(const struct process_events *events, const struct pending *pending,
                   struct address_spaces *spaces)
 {
@@ -195,8 +223,10 @@ static bool apply(const struct process_events *events, const struct pending *pen
                                           map->generation, pending->time, map->path});
     } else if (type == PERF_RECORD_COMM && (pending->event->misc & PERF_RECORD_MISC_COMM_EXEC)) {
         address_spaces_exec(spaces, task->pid, pending->time);
+        return true;
     } else if (type == PERF_RECORD_EXIT && task->pid == task->tid) {
         address_spaces_exit(spaces, task->pid, pending->time);
+        return true;
     } else if (type == PERF_RECORD_FORK && task->pid == task->tid) {
         if (events->descendants)
             address_spaces_fork(spaces, task->parent, task->pid, pending->time);
@@ -230,5 +260,9 @@ bool process_events_poll(struct process_events *events, struct address_spaces *s
                                     "some stacks will end with no-mapping");
         address_spaces_lose_track(spaces, lost + 1);
     }
-    return lost == UINT64_MAX;
+    bool had_gap = events->gap;
+    if (had_gap && lost == UINT64_MAX)
+        address_spaces_lose_track(spaces, now + 1);
+    events->gap = false;
+    return lost == UINT64_MAX && !had_gap;
 }

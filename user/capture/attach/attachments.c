@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/file_identity.h"
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/thread.h"
 #include "capture/attach/kprobes.h"
 #include "capture/attach/perf_events.h"
+#include "capture/attach/uprobe_events.h"
 #include "capture/attach/uprobes.h"
 #include "capture/load/pending_calls.h"
 #include "capture/load/selection.h"
@@ -30,7 +32,6 @@ struct attachments {
     const struct programs *programs;
     struct site_table *table;
     struct links *links;
-    bool by_probe;
     struct groups groups;
     uint32_t planned_groups, last_number;
     struct map planned; /* struct probed_location -> the object of the plan's site there */
@@ -50,10 +51,10 @@ struct probed_location {
 };
 
 struct attachments *attachments_new(const struct programs *programs, struct site_table *table,
-                                    struct links *links, bool by_probe)
+                                    struct links *links)
 {
     struct attachments *attachments = NEW(struct attachments);
-    *attachments = (struct attachments){programs, table, links, .by_probe = by_probe};
+    *attachments = (struct attachments){programs, table, .links = links};
     return attachments;
 }
 
@@ -115,13 +116,16 @@ static struct location location_of(const struct attachments *attachments, struct
 static struct group *group_for(struct attachments *attachments, struct grouping *grouping,
                                struct location location, const struct site *site)
 {
-    struct probed_location key = {location, attachments->by_probe ? site->probe : 0};
+    uint32_t account = load_config_account(&attachments->programs->config, site->probe);
+    struct probed_location key = {location, account};
     key.location.address = map_entry(&grouping->sites_at, KEY(location))->number++;
     struct map_entry *entry = map_entry(&grouping->groups, KEY(key));
     if (!entry->value) {
         struct group *group = entry->value = NEW(struct group);
-        *group = (struct group){
-            .number = ++attachments->last_number, .first = site, .file = location.file};
+        *group = (struct group){.number = ++attachments->last_number,
+                                .account = account,
+                                .first = site,
+                                .file = location.file};
         if (site_is_uprobe(site))
             group->version = file_identity_of(site->object->fd);
         VEC_PUSH(&attachments->groups, group);
@@ -163,14 +167,14 @@ struct error *attachments_add_late(struct attachments *attachments, const struct
     return add_sites(attachments, sites, false);
 }
 
-static struct link_owner owner_of(const struct group *group, uint32_t pid)
+static struct link_owner owner_of(const struct group *group, uint32_t part)
 {
-    return (struct link_owner){group->first->probe, group->number, pid};
+    return (struct link_owner){group->account, group->number, part};
 }
 
 static void retire(struct attachments *attachments, struct group *group)
 {
-    links_close(attachments->links, owner_of(group, 0));
+    links_close(attachments->links, owner_of(group, LINK_WHOLE));
     group_detach(group);
     VEC_EACH(index, &group->indexes)
         site_table_retire(attachments->table, (uint32_t)*index);
@@ -218,17 +222,16 @@ void attachments_drop_overwritten(struct attachments *attachments, const struct 
     attachments->groups.count = kept;
 }
 
-static void hand_over_fds(struct attachments *attachments, struct group *group, uint32_t pid)
+static struct attach_context context_for(const struct attachments *attachments, struct numbers pids)
 {
-    links_add(attachments->links, owner_of(group, pid), group->fds.items, group->fds.count);
-    group->fds.count = 0;
+    return (struct attach_context){attachments->programs, attachments->table, attachments->links,
+                                   pids, attachments->programs->config.settings.follow_forks};
 }
 
-static struct error *arm(struct attachments *attachments, const struct attach_context *context,
-                         struct group *group)
+static struct error *arm(const struct attach_context *context, struct group *group)
 {
     struct error *error = attach_by_kind[group->first->kind](context, group);
-    hand_over_fds(attachments, group, 0);
+    group_commit(context, group, LINK_WHOLE);
     group_prune(group);
     group->armed = true;
     if (!error && group->indexes.count)
@@ -237,35 +240,31 @@ static struct error *arm(struct attachments *attachments, const struct attach_co
     return error;
 }
 
-static void clear_away_closed(struct attachments *attachments)
+/* Clears away what is left of accounts whose links have closed, and says which may be armed. They
+ * are asked once, so that one which is resumed meanwhile waits, whole, for the next update. */
+static void review_accounts(struct attachments *attachments, bool *may_arm)
 {
-    SCOPED(map) struct map closed = {0};
-    for (uint32_t probe = 0; probe < attachments->programs->config.probes; probe++) {
-        if (links_take_closed(attachments->links, probe)) {
-            map_add(&closed, KEY(probe));
-            pending_calls_forget(attachments->programs, probe);
-        }
+    uint32_t accounts = attachments->programs->config.accounts;
+    SCOPED(heap) bool *closed = xcalloc(accounts, sizeof(bool));
+    for (uint32_t account = 0; account < accounts; account++) {
+        if ((closed[account] = links_take_closed(attachments->links, account)))
+            pending_calls_forget(attachments->programs, account);
+        may_arm[account] = links_may_arm(attachments->links, account);
     }
-    VEC_EACH(group, &attachments->groups) {
-        uint32_t probe = (*group)->first->probe;
-        if (map_find(&closed, KEY(probe)))
-            group_detach(*group);
-    }
+    VEC_EACH(group, &attachments->groups)
+        if (closed[(*group)->account])
+            group_note_paused(*group);
 }
 
-/* Lists the groups to arm, in order. The newest probe at an address runs first, and an entry must
- * be saved before its return, so the silent sites, which save entries, come last. */
-static void list_due(const struct attachments *attachments, bool watchpoints, struct groups *due)
+/* The newest probe at an address runs first, and an entry must be saved before its return, so the
+ * silent sites, which save entries, are armed last. */
+static void list_due(const struct attachments *attachments, const bool *may_arm, bool watchpoints,
+                     struct groups *due)
 {
-    /* Asked once, so that a probe which is resumed meanwhile waits, whole, for the next update. */
-    uint32_t probes = attachments->programs->config.probes;
-    SCOPED(heap) bool *may_arm = xcalloc(probes, sizeof(bool));
-    for (uint32_t probe = 0; probe < probes; probe++)
-        may_arm[probe] = links_may_arm(attachments->links, probe);
     for (uint32_t silent = 0; silent <= SITE_SILENT; silent += SITE_SILENT) {
         VEC_EACH(each, &attachments->groups) {
             const struct group *group = *each;
-            if (!group->armed && group->indexes.count && may_arm[group->first->probe] &&
+            if (!group->armed && group->indexes.count && may_arm[group->account] &&
                 (group->first->entry.flags & SITE_SILENT) == silent &&
                 (watchpoints || group->first->kind != SITE_WATCH))
                 VEC_PUSH(due, *each);
@@ -276,28 +275,34 @@ static void list_due(const struct attachments *attachments, bool watchpoints, st
 struct error *attachments_update(struct attachments *attachments, bool watchpoints)
 {
     ASSERT_THREAD(THREAD_ATTACH);
-    clear_away_closed(attachments);
+    const struct load_config *config = &attachments->programs->config;
+    SCOPED(heap) bool *may_arm = xcalloc(config->accounts, sizeof(bool));
+    review_accounts(attachments, may_arm);
     SCOPED(vec) struct groups due = {0};
-    list_due(attachments, watchpoints, &due);
-    const struct settings *settings = &attachments->programs->config.settings;
+    list_due(attachments, may_arm, watchpoints, &due);
     SCOPED(vec) struct numbers pids = {0};
-    if (settings->by_process && due.count)
+    if (config->settings.by_process && due.count)
         selection_list(attachments->programs, &pids);
     /* With no pid left, the groups would go to the whole host. */
-    if (settings->by_process && !pids.count)
-        return NULL;
-    struct attach_context context = {attachments->programs, attachments->table, pids,
-                                     settings->follow_forks};
+    if (config->settings.by_process && !pids.count)
+        due.count = 0;
+
+    struct attach_context context = context_for(attachments, pids);
     struct error *first = NULL;
     VEC_EACH(group, &due) {
-        if (!links_may_arm(attachments->links, (*group)->first->probe))
-            continue;
-        struct error *error = arm(attachments, &context, *group);
+        /* The first arming is never skipped: it fixes the order at each address, and finds
+         * refusals. */
+        bool skip = (*group)->method && !links_may_arm(attachments->links, (*group)->account);
+        struct error *error = skip ? NULL : arm(&context, *group);
+        may_arm[(*group)->account] &= !error;
         if (first)
             error_free(error);
         else
             first = error;
     }
+    for (uint32_t account = 0; account < config->accounts; account++)
+        if (may_arm[account])
+            links_note_armed(attachments->links, account);
     return first;
 }
 
@@ -311,45 +316,69 @@ void attachments_clear_children(struct attachments *attachments)
     if (!programs->config.uprobe_multi || !programs->config.settings.by_process)
         return;
     uint64_t self = (uint64_t)getpid();
-    struct attach_context context = {programs, attachments->table, {&self, 1, 1}, false};
+    struct attach_context context = {programs, attachments->table, .pids = {&self, 1, 1}};
     VEC_EACH(group, &attachments->groups) {
         if (!(*group)->armed || !(*group)->indexes.count || !site_is_uprobe((*group)->first))
             continue;
-        SCOPED(group) struct group twin = {.first = (*group)->first};
+        SCOPED(group) struct group twin = {.first = (*group)->first, .accepted = true};
         VEC_EACH(index, &(*group)->indexes)
             VEC_PUSH(&twin.indexes, *index);
         error_free(attach_uprobes(&context, &twin));
     }
 }
 
-static void update_child_events(struct attachments *attachments, struct group *group,
-                                const struct numbers *pids)
+static void update_holders(const struct attach_context *context, struct group *group,
+                           const struct numbers *pids)
 {
-    VEC_EACH(pid, pids) {
-        if (numbers_contain(&group->children, *pid))
-            continue;
-        uprobes_open_child_events(group, (uint32_t)*pid);
-        if (group->fds.count)
-            VEC_PUSH(&group->children, *pid);
-        hand_over_fds(attachments, group, (uint32_t)*pid);
-    }
+    VEC_EACH(pid, pids)
+        if ((context->descendants || numbers_contain(&context->pids, *pid)) &&
+            uprobe_events_hold(context, group, (uint32_t)*pid) &&
+            !numbers_contain(&group->held, *pid))
+            VEC_PUSH(&group->held, *pid);
     size_t kept = 0;
-    VEC_EACH(pid, &group->children) {
+    VEC_EACH(pid, &group->held) {
         if (proc_is_gone(*pid))
-            links_close(attachments->links, owner_of(group, (uint32_t)*pid));
+            links_close(context->links, owner_of(group, (uint32_t)*pid));
         else
-            group->children.items[kept++] = *pid;
+            group->held.items[kept++] = *pid;
     }
-    group->children.count = kept;
+    group->held.count = kept;
 }
 
-void attachments_hold_children(struct attachments *attachments, const struct numbers *pids)
+void attachments_hold_processes(struct attachments *attachments, const struct numbers *pids)
 {
     ASSERT_THREAD(THREAD_ATTACH);
+    SCOPED(vec) struct numbers selected = {0};
+    if (!attachments->programs->config.settings.follow_forks)
+        selection_list(attachments->programs, &selected);
+    struct attach_context context = context_for(attachments, selected);
     VEC_EACH(group, &attachments->groups)
-        if ((*group)->armed && (*group)->needs_child_events &&
-            links_may_arm(attachments->links, (*group)->first->probe))
-            update_child_events(attachments, *group, pids);
+        if ((*group)->armed && (*group)->needs_fresh_holders &&
+            links_may_arm(attachments->links, (*group)->account))
+            update_holders(&context, *group, pids);
+}
+
+struct error *attachments_add_cpu(struct attachments *attachments, int cpu)
+{
+    ASSERT_THREAD(THREAD_ATTACH);
+    struct attach_context context = context_for(attachments, (struct numbers){0});
+    VEC_EACH(group, &attachments->groups)
+        if ((*group)->armed &&
+            ((*group)->first->kind == SITE_PROFILE || (*group)->first->kind == SITE_WATCH))
+            TRY(attach_perf_events_on_cpu(&context, *group, cpu));
+    return NULL;
+}
+
+void attachments_count_traps(const struct attachments *attachments, uint64_t *traps)
+{
+    SCOPED(map) struct map by_name = {0};
+    tracefs_events_read_traps(&by_name);
+    VEC_EACH(group, &attachments->groups) {
+        VEC_EACH(event, &(*group)->events) {
+            const struct map_entry *entry = map_find(&by_name, STRING_KEY(path_base(event->name)));
+            traps[(*group)->account] += entry ? entry->number : 0;
+        }
+    }
 }
 
 void attachments_sites_of(const struct attachments *attachments, uint32_t probe,

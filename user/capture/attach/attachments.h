@@ -6,10 +6,9 @@
 
 struct attachments;
 
-/* `by_probe` keeps the probes in separate groups, so that each can be paused alone. */
+/* The sites of one group all belong to one account of the budget. */
 RETURNS_NONNULL struct attachments *attachments_new(const struct programs *programs,
-                                                    struct site_table *table, struct links *links,
-                                                    bool by_probe);
+                                                    struct site_table *table, struct links *links);
 /* The links must have been freed. Accepts NULL. */
 void attachments_free(struct attachments *attachments);
 
@@ -36,8 +35,14 @@ MUST_CHECK struct error *attachments_update(struct attachments *attachments, boo
 /* A child is born with its parent's breakpoints. This takes them out of those that are not
  * selected. */
 void attachments_clear_children(struct attachments *attachments);
-/* Makes sure that new descendants of a command keep theirs. */
-void attachments_hold_children(struct attachments *attachments, const struct numbers *pids);
+/* Makes sure that selected processes keep theirs after their birth, an exec or the exit of their
+ * first thread. */
+void attachments_hold_processes(struct attachments *attachments, const struct numbers *pids);
+
+/* Extends timers and kernel watchpoints to a CPU that has come online. */
+MUST_CHECK struct error *attachments_add_cpu(struct attachments *attachments, int cpu);
+/* Adds to each account's figure how many traps its tracefs uprobes have taken, in any process. */
+void attachments_count_traps(const struct attachments *attachments, uint64_t *traps);
 
 /* Appends a probe's sites, borrowed. */
 void attachments_sites_of(const struct attachments *attachments, uint32_t probe,

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #define SLOW_REVIEW (200 * MILLISECOND)
-/* The rest is for what no firing shows: arming and disarming, and the target's colder caches. */
+/* The rest is for what no firing shows: the target's colder caches, and the free firings. */
 #define SPENDABLE 0.5
 /* Work is taken to use at least this much of a core, so that a few hits in an idle process are
  * free. */
@@ -12,31 +12,45 @@
 #define MOST_SAVED (12.0 * MILLISECOND)
 #define SAVED_TO_RESUME (10.0 * MILLISECOND)
 #define LONGEST_TICK (10.0 * MILLISECOND)
-#define FREE_FIRINGS 200.0 /* a second: a probe with no more is quiet, whatever they cost */
+/* Firings a second that are not charged, whatever they cost: for one account, and for all together.
+ * A second's worth may come at once. */
+#define FREE_FIRINGS 200.0
+#define ALL_FREE_FIRINGS 400.0
+/* Accounts stay armed beside paused ones while they spend at most this share of the income
+ * together. */
+#define QUIET_SHARE 0.5
 
 struct account {
-    uint64_t fired;
-    double balance, charge, free_firings;
-    uint64_t paused_at; /* 0 while it is armed */
-    uint64_t paused_for, pauses;
+    double firings, charge; /* in this review */
+    double free_firings;
+    double spent; /* in this round */
+    double pause_cost;
+    uint64_t pauses;
+    bool paused;
 };
 
+/* A round lasts from the time when the balance was last full, or accounts were last resumed. */
 struct budget {
     double share;
-    uint32_t probes, paused;
+    uint32_t count, paused;
     struct account *accounts;
-    double spent; /* in this review */
-    uint64_t start, reviewed, wait;
+    double balance, free_firings;
+    double earned; /* in this round */
+    bool any_fired;
+    uint64_t reviewed, wait;
 };
 
-struct budget *budget_new(double share, uint32_t probes, uint64_t now)
+struct budget *budget_new(double share, uint32_t accounts, uint64_t now)
 {
     struct budget *budget = NEW(struct budget);
-    *budget = (struct budget){share, probes, .accounts = xcalloc(probes, sizeof(struct account)),
-                              .start = now, .reviewed = now};
-    for (uint32_t probe = 0; probe < probes; probe++)
-        budget->accounts[probe] =
-            (struct account){.balance = MOST_SAVED, .free_firings = FREE_FIRINGS};
+    *budget = (struct budget){share,
+                              accounts,
+                              .accounts = xcalloc(accounts, sizeof(struct account)),
+                              .balance = MOST_SAVED,
+                              .free_firings = ALL_FREE_FIRINGS,
+                              .reviewed = now};
+    for (uint32_t i = 0; i < accounts; i++)
+        budget->accounts[i].free_firings = FREE_FIRINGS;
     return budget;
 }
 
@@ -47,17 +61,16 @@ void budget_free(struct budget *budget)
     free(budget);
 }
 
-void budget_charge(struct budget *budget, uint32_t probe, uint64_t fired, double cost, uint64_t now)
+void budget_set_pause_cost(struct budget *budget, uint32_t account, double cost)
 {
-    struct account *account = &budget->accounts[probe];
-    double firings = (double)(fired - account->fired), elapsed = (double)(now - budget->reviewed);
-    account->fired = fired;
-    account->free_firings =
-        fmin(FREE_FIRINGS, account->free_firings + FREE_FIRINGS * elapsed / SECOND);
-    double waived = fmin(firings, account->free_firings);
-    account->free_firings -= waived;
-    account->charge = (firings - waived) * cost;
-    budget->spent += account->charge;
+    budget->accounts[account].pause_cost = cost;
+}
+
+void budget_charge(struct budget *budget, uint32_t account, uint64_t firings, double cost)
+{
+    budget->accounts[account].firings += (double)firings;
+    budget->accounts[account].charge += (double)firings * cost;
+    budget->any_fired |= firings > 0;
 }
 
 bool budget_any_paused(const struct budget *budget)
@@ -67,69 +80,111 @@ bool budget_any_paused(const struct budget *budget)
 
 bool budget_needs_work(const struct budget *budget)
 {
-    return budget->spent > 0 || budget->paused;
+    return budget->any_fired || budget->paused;
 }
 
-/* Shares out the income evenly, and what one account has no room for goes to the others. So a quiet
- * probe is always paid in full. */
-static void pay(struct budget *budget, double income)
+static void refill(double *free_firings, double rate, double elapsed)
 {
-    for (size_t wanting = budget->probes; wanting && income > 1;) {
-        double each = income / (double)wanting;
-        wanting = 0;
-        for (uint32_t probe = 0; probe < budget->probes; probe++) {
-            struct account *account = &budget->accounts[probe];
-            double taken = fmin(fmin(each, income), MOST_SAVED - account->balance);
-            account->balance += taken;
-            income -= taken;
-            wanting += account->balance < MOST_SAVED - 1;
-        }
-    }
+    *free_firings = fmin(rate, *free_firings + rate * elapsed / SECOND);
 }
 
-static void collect_charges(struct budget *budget, double work, double elapsed)
+/* Cancels the charges of quiet accounts, and returns the sum of the rest. An account that has used
+ * up its own free firings takes none of the common ones. */
+static double waive_free_firings(struct budget *budget, double elapsed)
+{
+    double charged = 0;
+    refill(&budget->free_firings, ALL_FREE_FIRINGS, elapsed);
+    for (struct account *account = budget->accounts; account < budget->accounts + budget->count;
+         account++) {
+        refill(&account->free_firings, FREE_FIRINGS, elapsed);
+        if (account->firings <= account->free_firings && account->firings <= budget->free_firings) {
+            budget->free_firings -= account->firings;
+            account->charge = 0;
+        }
+        account->free_firings = fmax(0, account->free_firings - account->firings);
+        charged += account->charge;
+    }
+    return charged;
+}
+
+static void collect_charges(struct budget *budget, double charged, double work, double elapsed)
 {
     /* A probe is charged for its most expensive trap, but probes cannot have cost more than all the
      * work. That is not known for a new process, and lags by a tick for a running one. */
     double most = work > 0 && elapsed > LONGEST_TICK ? work + LONGEST_TICK : fmax(work, elapsed);
-    double scale = budget->spent > most ? most / budget->spent : 1;
-    for (uint32_t probe = 0; probe < budget->probes; probe++)
-        budget->accounts[probe].balance -= scale * budget->accounts[probe].charge;
+    double scale = charged > most ? most / charged : 1;
+    budget->balance -= scale * charged;
+    for (uint32_t i = 0; i < budget->count; i++) {
+        struct account *account = &budget->accounts[i];
+        account->spent += scale * account->charge;
+        account->firings = account->charge = 0;
+    }
 }
 
-static void decide(struct budget *budget, uint32_t probe, uint64_t now,
-                   struct budget_orders *orders)
+static void start_round(struct budget *budget)
 {
-    struct account *account = &budget->accounts[probe];
-    if (!account->paused_at && account->balance < 0) {
-        account->paused_at = now;
+    budget->earned = 0;
+    for (uint32_t i = 0; i < budget->count; i++)
+        budget->accounts[i].spent = 0;
+}
+
+static int compare_spending(const void *left, const void *right)
+{
+    return COMPARE((*(struct account *const *)left)->spent,
+                   (*(struct account *const *)right)->spent);
+}
+
+static void pause_the_spenders(struct budget *budget, struct budget_orders *orders)
+{
+    SCOPED(vec) VEC(struct account *) armed = {0};
+    for (uint32_t i = 0; i < budget->count; i++)
+        if (!budget->accounts[i].paused && budget->accounts[i].spent > 0)
+            VEC_PUSH(&armed, &budget->accounts[i]);
+    VEC_SORT(&armed, compare_spending);
+    double spent = 0;
+    VEC_EACH(each, &armed) {
+        struct account *account = *each;
+        if ((spent += account->spent) <= QUIET_SHARE * budget->earned)
+            continue;
+        account->paused = true;
         account->pauses++;
         budget->paused++;
-        VEC_PUSH(&orders->pause, probe);
-    } else if (account->paused_at && account->balance >= SAVED_TO_RESUME) {
-        account->paused_for += now - account->paused_at;
-        account->paused_at = 0;
-        budget->paused--;
-        VEC_PUSH(&orders->resume, probe);
+        budget->balance -= account->pause_cost;
+        VEC_PUSH(&orders->pause, (uint64_t)(account - budget->accounts));
     }
+}
+
+static void resume_all(struct budget *budget, struct budget_orders *orders)
+{
+    for (uint32_t i = 0; i < budget->count; i++) {
+        if (budget->accounts[i].paused)
+            VEC_PUSH(&orders->resume, i);
+        budget->accounts[i].paused = false;
+    }
+    budget->paused = 0;
 }
 
 void budget_settle(struct budget *budget, uint64_t work, uint64_t now, struct budget_orders *orders)
 {
-    double elapsed = (double)(now - budget->reviewed);
-    double income =
-        SPENDABLE * budget->share * fmax((double)work - budget->spent, LEAST_WORK * elapsed);
-    collect_charges(budget, (double)work, elapsed);
-    pay(budget, income);
-    for (uint32_t probe = 0; probe < budget->probes; probe++)
-        decide(budget, probe, now, orders);
-    if (budget->spent > income || orders->resume.count)
+    double elapsed = (double)(now - budget->reviewed),
+           charged = waive_free_firings(budget, elapsed);
+    double income = SPENDABLE * budget->share * fmax((double)work - charged, LEAST_WORK * elapsed);
+    collect_charges(budget, charged, (double)work, elapsed);
+    budget->balance = fmin(MOST_SAVED, budget->balance + income);
+    budget->earned += income;
+    if (budget->balance >= (budget->paused ? SAVED_TO_RESUME : MOST_SAVED)) {
+        resume_all(budget, orders);
+        start_round(budget);
+    } else if (budget->balance < 0 || budget->paused) {
+        pause_the_spenders(budget, orders);
+    }
+    if (charged > income || orders->resume.count)
         budget->wait = FAST_REVIEW;
     else
         budget->wait = MIN(2 * MAX(budget->wait, FAST_REVIEW), SLOW_REVIEW);
     orders->wait = budget->wait;
     budget->reviewed = now;
-    budget->spent = 0;
+    budget->any_fired = false;
 }
 
 void budget_orders_guard(struct budget_orders *orders)
@@ -138,16 +193,12 @@ void budget_orders_guard(struct budget_orders *orders)
     VEC_FREE(&orders->resume);
 }
 
-uint64_t budget_pauses(const struct budget *budget, uint32_t probe)
+bool budget_is_paused(const struct budget *budget, uint32_t account)
 {
-    return budget->accounts[probe].pauses;
+    return budget->accounts[account].paused;
 }
 
-double budget_armed_share(const struct budget *budget, uint32_t probe, uint64_t end)
+uint64_t budget_pauses(const struct budget *budget, uint32_t account)
 {
-    const struct account *account = &budget->accounts[probe];
-    uint64_t paused = account->paused_for;
-    if (account->paused_at && account->paused_at < end)
-        paused += end - account->paused_at;
-    return fmax(0, 1 - (double)paused / (double)(end - budget->start + 1));
+    return budget->accounts[account].pauses;
 }

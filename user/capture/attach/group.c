@@ -18,6 +18,15 @@ int group_keep(struct group *group, int fd)
     return 0;
 }
 
+void group_commit(const struct attach_context *context, struct group *group, uint32_t part)
+{
+    if (!context->links || !group->fds.count)
+        return;
+    links_add(context->links, (struct link_owner){group->account, group->number, part},
+              group->fds.items, group->fds.count);
+    group->fds.count = 0;
+}
+
 void group_close_after(struct group *group, size_t kept)
 {
     while (group->fds.count > kept)
@@ -45,6 +54,7 @@ static const char *reason_for(int code)
     switch (code) {
     case KERNEL_ENOTSUPP:
     case EOPNOTSUPP:
+    case ENOEXEC:
         return "the kernel cannot probe that instruction";
     case EINVAL:
     case EADDRNOTAVAIL:
@@ -63,11 +73,16 @@ static const char *reason_for(int code)
     }
 }
 
+struct error *group_error(const struct site *site, int code)
+{
+    return error_new("cannot attach to %s: %s", site->description, reason_for(code));
+}
+
 struct error *group_refusal(const struct attach_context *context, uint64_t *index, int code)
 {
     const struct site *site = group_site(context, *index);
     if (!site->optional || code == EMFILE || code == EACCES || code == EPERM)
-        return error_new("cannot attach to %s: %s", site->description, reason_for(code));
+        return group_error(site, code);
     notice(NOTICE_INFO, "skipped %s: %s", site->description, reason_for(code));
     *index |= REFUSED;
     return NULL;
@@ -85,9 +100,17 @@ void group_prune(struct group *group)
     group->indexes.count = kept;
 }
 
+void group_note_paused(struct group *group)
+{
+    if (!group->keeps_events)
+        group_detach(group);
+    VEC_FREE(&group->held);
+    group->armed = false;
+}
+
 void group_detach(struct group *group)
 {
-    VEC_FREE(&group->children);
+    VEC_FREE(&group->held);
     group_close_after(group, 0);
     VEC_EACH(event, &group->events) {
         group->misses += tracefs_event_misses(event);

@@ -162,12 +162,14 @@ struct error *attach_kprobes(const struct attach_context *context, struct group 
     }
     if (together.count)
         attach_many(context, group, together.items, together.count, &left);
+    group_commit(context, group, LINK_WHOLE);
     if (left.count && !group->method)
         group->method = "kprobe";
     if (left.count > MANY_SITES && feature_present(FEATURE_TRACEFS))
         TRY(attach_as_one_event(context, group, &left));
     VEC_EACH(index, &left) {
         int failure = attach_one(context, group, **index);
+        group_commit(context, group, LINK_WHOLE);
         if (failure)
             TRY(group_refusal(context, *index, failure));
     }

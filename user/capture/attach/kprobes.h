@@ -5,5 +5,6 @@
 
 #include "capture/attach/group.h"
 
-/* Leaves its descriptors in the group. Optional sites that the kernel refuses are left out. */
+/* The caller commits any descriptors that are left in the group. Optional sites that the kernel
+ * refuses are left out. */
 MUST_CHECK struct error *attach_kprobes(const struct attach_context *context, struct group *group);

@@ -4,7 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/thread.h"
+#include "base/clock.h"
+#include "base/worker.h"
 
 #define CLOSING_THREADS 64
 
@@ -13,20 +14,22 @@ struct link {
     int fd;
 };
 
-struct probe_links {
+struct account_links {
     VEC(struct link) open;
     unsigned closing; /* how many pauses have yet to finish */
     bool paused;
-    bool taken_out; /* since the last true links_take_closed */
+    uint64_t out_since, out_for; /* `out_since` is 0 while it is armed */
+    bool taken_out;              /* since the last true links_take_closed */
 };
 
 struct links {
     links_listener *listener;
     void *context;
-    uint32_t probe_count;
+    uint32_t account_count;
     pthread_mutex_t lock; /* never held across a close */
     pthread_cond_t closed;
-    struct probe_links *probes;
+    struct account_links *accounts;
+    uint64_t clock_start;
     bool for_good;
     unsigned closers; /* threads that still use this structure */
 };
@@ -34,20 +37,20 @@ struct links {
 /* Descriptors on their way to being closed. */
 struct closing {
     struct links *links;
-    struct numbers probes;
+    struct numbers accounts;
     VEC(int) fds;
     atomic_size_t next;
 };
 
-struct links *links_new(uint32_t probes, links_listener *listener, void *context)
+struct links *links_new(uint32_t accounts, links_listener *listener, void *context)
 {
     struct links *links = NEW(struct links);
     *links = (struct links){listener,
                             context,
-                            probes,
+                            accounts,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .closed = PTHREAD_COND_INITIALIZER,
-                            .probes = xcalloc(probes, sizeof(struct probe_links))};
+                            .accounts = xcalloc(accounts, sizeof(struct account_links))};
     return links;
 }
 
@@ -73,21 +76,23 @@ static void close_in_parallel(struct closing *closing)
     VEC_FREE(&closing->fds);
 }
 
-/* Moves descriptors to `closing`, the newest first: those of one owner, or all for NULL. */
-static void take_links(struct probe_links *probe, const struct link_owner *owner,
-                       struct closing *closing)
+/* Moves descriptors to `closing`, the newest first: those of one owner, or for NULL those that a
+ * pause closes. */
+static void take_links(const struct links *links, struct account_links *account,
+                       const struct link_owner *owner, struct closing *closing)
 {
     size_t kept = 0;
-    for (size_t i = probe->open.count; i--;) {
-        struct link *link = &probe->open.items[i];
-        if (!owner ||
-            (link->owner.group == owner->group && (!owner->pid || link->owner.pid == owner->pid)))
+    for (size_t i = account->open.count; i--;) {
+        struct link *link = &account->open.items[i];
+        if (owner ? link->owner.group == owner->group &&
+                        (owner->part == LINK_WHOLE || link->owner.part == owner->part)
+                  : link->owner.part != LINK_LASTING || links->for_good)
             VEC_PUSH(&closing->fds, take_fd(&link->fd));
     }
-    VEC_EACH(link, &probe->open)
+    VEC_EACH(link, &account->open)
         if (link->fd >= 0)
-            probe->open.items[kept++] = *link;
-    probe->open.count = kept;
+            account->open.items[kept++] = *link;
+    account->open.count = kept;
 }
 
 void links_free(struct links *links)
@@ -97,35 +102,33 @@ void links_free(struct links *links)
     ASSERT_MAY_WAIT();
     struct closing closing = {0};
     pthread_mutex_lock(&links->lock);
-    for (uint32_t probe = 0; probe < links->probe_count; probe++) {
-        take_links(&links->probes[probe], NULL, &closing);
-        VEC_FREE(&links->probes[probe].open);
+    links->for_good = true;
+    for (uint32_t account = 0; account < links->account_count; account++) {
+        take_links(links, &links->accounts[account], NULL, &closing);
+        VEC_FREE(&links->accounts[account].open);
     }
     pthread_mutex_unlock(&links->lock);
     close_in_parallel(&closing);
-    pthread_mutex_lock(&links->lock);
-    while (links->closers)
-        pthread_cond_wait(&links->closed, &links->lock);
-    pthread_mutex_unlock(&links->lock);
-    free(links->probes);
+    links_wait(links, NO_DEADLINE);
+    free(links->accounts);
     free(links);
 }
 
-static bool may_arm(const struct probe_links *probe)
+static bool may_arm(const struct account_links *account)
 {
-    return !probe->paused && !probe->taken_out;
+    return !account->paused && !account->taken_out;
 }
 
 void links_add(struct links *links, struct link_owner owner, const int *fds, size_t count)
 {
     ASSERT_MAY_WAIT();
-    struct probe_links *probe = &links->probes[owner.probe];
+    struct account_links *account = &links->accounts[owner.account];
     struct closing closing = {0};
     pthread_mutex_lock(&links->lock);
     for (size_t i = 0; i < count; i++)
-        VEC_PUSH(&probe->open, (struct link){owner, fds[i]});
-    if (!may_arm(probe))
-        take_links(probe, NULL, &closing);
+        VEC_PUSH(&account->open, (struct link){owner, fds[i]});
+    if (!may_arm(account))
+        take_links(links, account, NULL, &closing);
     pthread_mutex_unlock(&links->lock);
     close_in_parallel(&closing);
 }
@@ -133,12 +136,12 @@ void links_add(struct links *links, struct link_owner owner, const int *fds, siz
 void links_close(struct links *links, struct link_owner owner)
 {
     ASSERT_MAY_WAIT();
-    struct probe_links *probe = &links->probes[owner.probe];
+    struct account_links *account = &links->accounts[owner.account];
     struct closing closing = {0};
     pthread_mutex_lock(&links->lock);
-    while (probe->closing)
+    while (account->closing)
         pthread_cond_wait(&links->closed, &links->lock);
-    take_links(probe, &owner, &closing);
+    take_links(links, account, &owner, &closing);
     pthread_mutex_unlock(&links->lock);
     close_in_parallel(&closing);
 }
@@ -149,10 +152,10 @@ static void *finish_pause(void *argument)
     struct links *links = closing->links;
     close_in_parallel(closing);
     pthread_mutex_lock(&links->lock);
-    VEC_EACH(probe, &closing->probes)
-        links->probes[*probe].closing--;
+    VEC_EACH(account, &closing->accounts)
+        links->accounts[*account].closing--;
     pthread_mutex_unlock(&links->lock);
-    VEC_FREE(&closing->probes);
+    VEC_FREE(&closing->accounts);
     free(closing);
     links->listener(links->context);
     pthread_mutex_lock(&links->lock);
@@ -162,19 +165,21 @@ static void *finish_pause(void *argument)
     return NULL;
 }
 
-void links_pause(struct links *links, const struct numbers *probes)
+void links_pause(struct links *links, const struct numbers *accounts)
 {
-    if (!probes->count)
+    if (!accounts->count)
         return;
     struct closing *closing = NEW(struct closing);
     closing->links = links;
     pthread_mutex_lock(&links->lock);
-    VEC_EACH(index, probes) {
-        struct probe_links *probe = &links->probes[*index];
-        probe->paused = probe->taken_out = true;
-        probe->closing++;
-        take_links(probe, NULL, closing);
-        VEC_PUSH(&closing->probes, *index);
+    VEC_EACH(index, accounts) {
+        struct account_links *account = &links->accounts[*index];
+        account->paused = account->taken_out = true;
+        account->closing++;
+        if (!account->out_since)
+            account->out_since = clock_now();
+        take_links(links, account, NULL, closing);
+        VEC_PUSH(&closing->accounts, *index);
     }
     links->closers++;
     pthread_mutex_unlock(&links->lock);
@@ -192,33 +197,76 @@ void links_pause_for_good(struct links *links)
     links->for_good = true;
     pthread_mutex_unlock(&links->lock);
     SCOPED(vec) struct numbers all = {0};
-    for (uint32_t probe = 0; probe < links->probe_count; probe++)
-        VEC_PUSH(&all, probe);
+    for (uint32_t account = 0; account < links->account_count; account++)
+        VEC_PUSH(&all, account);
     links_pause(links, &all);
 }
 
-void links_resume(struct links *links, uint32_t probe)
+void links_resume(struct links *links, uint32_t account)
 {
     pthread_mutex_lock(&links->lock);
-    links->probes[probe].paused = links->for_good;
+    links->accounts[account].paused = links->for_good;
     pthread_mutex_unlock(&links->lock);
 }
 
 bool links_take_closed(struct links *links, uint32_t index)
 {
-    struct probe_links *probe = &links->probes[index];
+    struct account_links *account = &links->accounts[index];
     pthread_mutex_lock(&links->lock);
-    bool closed = probe->taken_out && !probe->closing;
+    bool closed = account->taken_out && !account->closing;
     if (closed)
-        probe->taken_out = false;
+        account->taken_out = false;
     pthread_mutex_unlock(&links->lock);
     return closed;
 }
 
-bool links_may_arm(struct links *links, uint32_t probe)
+bool links_may_arm(struct links *links, uint32_t account)
 {
     pthread_mutex_lock(&links->lock);
-    bool may = may_arm(&links->probes[probe]);
+    bool may = may_arm(&links->accounts[account]);
     pthread_mutex_unlock(&links->lock);
     return may;
+}
+
+void links_wait(struct links *links, uint64_t deadline)
+{
+    ASSERT_MAY_WAIT();
+    pthread_mutex_lock(&links->lock);
+    while (links->closers && wait_until(&links->closed, &links->lock, deadline))
+        continue;
+    pthread_mutex_unlock(&links->lock);
+}
+
+void links_note_armed(struct links *links, uint32_t index)
+{
+    struct account_links *account = &links->accounts[index];
+    pthread_mutex_lock(&links->lock);
+    if (account->out_since && may_arm(account)) {
+        account->out_for += clock_now() - account->out_since;
+        account->out_since = 0;
+    }
+    pthread_mutex_unlock(&links->lock);
+}
+
+void links_start_clock(struct links *links)
+{
+    pthread_mutex_lock(&links->lock);
+    links->clock_start = clock_now();
+    for (uint32_t i = 0; i < links->account_count; i++) {
+        links->accounts[i].out_for = 0;
+        if (links->accounts[i].out_since)
+            links->accounts[i].out_since = links->clock_start;
+    }
+    pthread_mutex_unlock(&links->lock);
+}
+
+double links_armed_share(struct links *links, uint32_t index, uint64_t end)
+{
+    const struct account_links *account = &links->accounts[index];
+    pthread_mutex_lock(&links->lock);
+    uint64_t out = account->out_for, whole = end - links->clock_start;
+    if (account->out_since && account->out_since < end)
+        out += end - account->out_since;
+    pthread_mutex_unlock(&links->lock);
+    return out ? 1 - (double)MIN(out, whole) / (double)(whole + 1) : 1;
 }

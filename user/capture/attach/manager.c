@@ -1,12 +1,19 @@
 #include "capture/attach/manager.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/notice.h"
 #include "capture/attach/late_files.h"
 #include "capture/attach/tracefs_events.h"
 #include "capture/attach/trap_cost.h"
 
+/* How often the breakpoints that unselected children inherited are cleared, or their traps counted.
+ */
 #define CLEAR_PERIOD SECOND
+#define COUNT_PERIOD (100 * MILLISECOND)
+/* A child reaches most of the breakpoints that it ever will within this time. */
+#define COUNT_AFTER_BIRTH (2 * SECOND)
 
 struct probe_trap {
     atomic_bool requested;
@@ -15,6 +22,8 @@ struct probe_trap {
 
 struct attach_manager {
     const struct plan *plan;
+    const struct programs *programs;
+    _Atomic uint64_t *unselected_traps; /* by account */
     struct worker *worker;
     struct links *links;
     struct probe_trap *traps; /* by probe */
@@ -27,7 +36,8 @@ struct attach_manager {
     struct late_files *late;
     struct trap_meter *meter;
     bool arming, watchpoints;
-    uint64_t last_cleared;
+    uint64_t last_birth;
+    bool timer_set;
 };
 
 static struct error *arm_if_started(void *context)
@@ -52,16 +62,18 @@ static void request_update(void *context)
 }
 
 struct error *attach_manager_start(const struct programs *programs, struct site_table *table,
-                                   struct plan *plan, bool by_probe, struct attach_manager **result)
+                                   struct plan *plan, struct attach_manager **result)
 {
     struct attach_manager *manager = *result = NEW(struct attach_manager);
     *manager = (struct attach_manager){
         .plan = plan,
-        .links = links_new(programs->config.probes, request_update, manager),
+        .programs = programs,
+        .unselected_traps = xcalloc(programs->config.accounts, sizeof(uint64_t)),
+        .links = links_new(programs->config.accounts, request_update, manager),
         .traps = xcalloc(programs->config.probes, sizeof(struct probe_trap)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .meter = trap_meter_new(programs, table)};
-    manager->attachments = attachments_new(programs, table, manager->links, by_probe);
+    manager->attachments = attachments_new(programs, table, manager->links);
     tracefs_events_remove_stale();
     TRY(attachments_add_planned(manager->attachments, &plan->sites));
     TRY(worker_start(THREAD_ATTACH, manager, &manager->worker));
@@ -84,6 +96,7 @@ void attach_manager_free(struct attach_manager *manager)
     worker_free(manager->worker);
     VEC_FREE(&manager->births);
     free(manager->traps);
+    free((void *)manager->unselected_traps);
     free(manager);
 }
 
@@ -163,12 +176,36 @@ void attach_manager_note_unmapped(struct attach_manager *manager, struct object 
     submit_object(manager, unmapped_job, object);
 }
 
-static void clear_children_job(void *context, void *data)
+static void count_unselected_traps(struct attach_manager *manager)
+{
+    const struct load_config *config = &manager->programs->config;
+    SCOPED(heap) uint64_t *traps = xcalloc(config->accounts, sizeof(*traps));
+    attachments_count_traps(manager->attachments, traps);
+    /* BPF's counts are read second, so that the difference is never too large. */
+    for (uint32_t probe = 0; probe < manager->plan->names.count; probe++) {
+        uint64_t *left = &traps[load_config_account(config, probe)];
+        uint64_t fired = programs_counters(manager->programs, probe).fired;
+        *left -= MIN(*left, fired);
+    }
+    for (uint32_t account = 0; account < config->accounts; account++)
+        if (traps[account] > manager->unselected_traps[account])
+            manager->unselected_traps[account] = traps[account];
+}
+
+static void unselected_children_job(void *context, void *data)
 {
     (void)data;
     struct attach_manager *manager = context;
-    attachments_clear_children(manager->attachments);
-    manager->last_cleared = clock_now();
+    const struct load_config *config = &manager->programs->config;
+    uint64_t period = config->uprobe_multi ? CLEAR_PERIOD : COUNT_PERIOD;
+    if (config->uprobe_multi)
+        attachments_clear_children(manager->attachments);
+    else if (config->settings.timing)
+        count_unselected_traps(manager);
+    manager->timer_set =
+        !manager->disarmed && clock_now() < manager->last_birth + COUNT_AFTER_BIRTH;
+    if (manager->timer_set)
+        worker_set_timer(manager->worker, clock_now() + period, unselected_children_job);
 }
 
 static void births_job(void *context, void *data)
@@ -179,8 +216,10 @@ static void births_job(void *context, void *data)
     SCOPED(vec) struct numbers births = manager->births;
     manager->births = (struct numbers){0};
     pthread_mutex_unlock(&manager->lock);
-    attachments_hold_children(manager->attachments, &births);
-    worker_set_timer(manager->worker, manager->last_cleared + CLEAR_PERIOD, clear_children_job);
+    attachments_hold_processes(manager->attachments, &births);
+    manager->last_birth = clock_now();
+    if (!manager->timer_set && !manager->programs->config.settings.follow_forks)
+        unselected_children_job(manager, NULL);
 }
 
 void attach_manager_note_births(struct attach_manager *manager, const struct numbers *children)
@@ -194,16 +233,40 @@ void attach_manager_note_births(struct attach_manager *manager, const struct num
         worker_submit(manager->worker, births_job, NULL, NULL, 0);
 }
 
-void attach_manager_pause(struct attach_manager *manager, const struct numbers *probes)
+static void cpu_job(void *context, void *data)
 {
-    links_pause(manager->links, probes);
+    int cpu = *(const int *)data;
+    SCOPED(error)
+    struct error *error = attachments_add_cpu(((struct attach_manager *)context)->attachments, cpu);
+    if (error)
+        notice(NOTICE_WARNING, "CPU %d came online, but is not traced: %s", cpu, error->message);
 }
 
-void attach_manager_resume(struct attach_manager *manager, const struct numbers *probes)
+void attach_manager_note_cpu(struct attach_manager *manager, int cpu)
 {
-    VEC_EACH(probe, probes)
-        links_resume(manager->links, (uint32_t)*probe);
-    if (probes->count)
+    worker_submit(manager->worker, cpu_job, NULL, &cpu, sizeof(cpu));
+}
+
+uint64_t attach_manager_unselected_traps(const struct attach_manager *manager, uint32_t account)
+{
+    return manager->unselected_traps[account];
+}
+
+struct links *attach_manager_links(const struct attach_manager *manager)
+{
+    return manager->links;
+}
+
+void attach_manager_pause(struct attach_manager *manager, const struct numbers *accounts)
+{
+    links_pause(manager->links, accounts);
+}
+
+void attach_manager_resume(struct attach_manager *manager, const struct numbers *accounts)
+{
+    VEC_EACH(account, accounts)
+        links_resume(manager->links, (uint32_t)*account);
+    if (accounts->count)
         request_update(manager);
 }
 

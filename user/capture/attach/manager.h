@@ -12,11 +12,11 @@ struct attach_manager;
 
 /* ---- For the main thread ---- */
 
-/* Takes in the plan's sites, unarmed. With `by_probe`, each probe can be paused alone. The result
+/* Takes in the plan's sites, unarmed.  The result
  * is to be freed even after a failure. */
 MUST_CHECK struct error *attach_manager_start(const struct programs *programs,
                                               struct site_table *table, struct plan *plan,
-                                              bool by_probe, struct attach_manager **manager);
+                                              struct attach_manager **manager);
 /* Detaches everything, which can be slow. No other thread may use the manager any more. */
 void attach_manager_free(struct attach_manager *manager);
 
@@ -39,12 +39,17 @@ struct attach_totals attach_manager_totals(struct attach_manager *manager);
 void attach_manager_note_mapped(struct attach_manager *manager, struct object *object);
 void attach_manager_note_unmapped(struct attach_manager *manager, struct object *object);
 void attach_manager_note_births(struct attach_manager *manager, const struct numbers *children);
+void attach_manager_note_cpu(struct attach_manager *manager, int cpu);
 
-/* Takes the probes' breakpoints out, whatever the manager is busy with. */
-void attach_manager_pause(struct attach_manager *manager, const struct numbers *probes);
-void attach_manager_resume(struct attach_manager *manager, const struct numbers *probes);
+/* Takes the breakpoints of the budget's accounts out, whatever the manager is busy with. */
+void attach_manager_pause(struct attach_manager *manager, const struct numbers *accounts);
+void attach_manager_resume(struct attach_manager *manager, const struct numbers *accounts);
 /* Takes every breakpoint out for good. */
 void attach_manager_disarm(struct attach_manager *manager);
+/* How many traps an account's uprobes have cost children that are not selected. It never falls, and
+ * lags by a fraction of a second. */
+uint64_t attach_manager_unselected_traps(const struct attach_manager *manager, uint32_t account);
+struct links *attach_manager_links(const struct attach_manager *manager);
 /* What a trap of a user probe costs on this machine, in nanoseconds. The first call has it
  * measured, and it is 0 until that is done, or if it cannot be. */
 double attach_manager_trap_cost(struct attach_manager *manager, uint32_t probe);

@@ -9,16 +9,32 @@
 #include "kernel/perf.h"
 #include "process/proc.h"
 
-static int on_each_cpu(const struct attach_context *context, struct group *group,
-                       struct perf_event_attr attributes, uint64_t index)
+/* The attributes of a site's event on each CPU. False if it has none such. */
+static bool per_cpu_attributes(const struct site *site, struct perf_event_attr *attributes)
 {
-    for (int cpu = 0; cpu < cpu_limit(); cpu++) {
-        int failure = group_link(group, perf_open(attributes, -1, cpu),
-                                 context->programs->fds[PROGRAM_PERF_EVENT], index);
-        if (failure && failure != ENODEV)
-            return failure;
-    }
-    return 0;
+    /* A timer of each thread's own would start afresh with the thread, and never fire in a short
+     * one. */
+    if (site->kind == SITE_PROFILE)
+        *attributes = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                               .config = PERF_COUNT_SW_CPU_CLOCK,
+                                               .sample_period = SECOND / site->frequency};
+    else
+        *attributes = (struct perf_event_attr){.type = PERF_TYPE_BREAKPOINT,
+                                               .bp_type = HW_BREAKPOINT_W,
+                                               .bp_len = site->watch_size,
+                                               .bp_addr = site->runtime_address,
+                                               .sample_period = 1};
+    return site->kind == SITE_PROFILE ||
+           (site->kind == SITE_WATCH && (!site->object || object_is_kernel(site->object)));
+}
+
+static int on_cpu(const struct attach_context *context, struct group *group,
+                  struct perf_event_attr attributes, uint64_t index, int cpu)
+{
+    int failure = group_link(group, perf_open(attributes, -1, cpu),
+                             context->programs->fds[PROGRAM_PERF_EVENT], index);
+    group_commit(context, group, (uint32_t)cpu + 1);
+    return failure == ENODEV ? 0 : failure;
 }
 
 static int on_each_thread(const struct attach_context *context, struct group *group,
@@ -37,31 +53,22 @@ static int on_each_thread(const struct attach_context *context, struct group *gr
     return 0;
 }
 
-static int attach_timer(const struct attach_context *context, struct group *group, uint64_t index)
+static int on_tracepoint(const struct attach_context *context, struct group *group, uint64_t index)
 {
-    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
-                                         .config = PERF_COUNT_SW_CPU_CLOCK,
-                                         .sample_period =
-                                             SECOND / group_site(context, index)->frequency};
-    int failure = context->pids.count ? 0 : on_each_cpu(context, group, attributes, index);
-    for (size_t i = 0; i < context->pids.count && !failure; i++)
-        failure = on_each_thread(context, group, attributes, index, context->pids.items[i]);
+    struct perf_event_attr attributes = {.type = PERF_TYPE_TRACEPOINT,
+                                         .config = group_site(context, index)->tracepoint_id};
+    const int *copies = &context->programs->fds[PROGRAM_TRACEPOINT];
+    int failure = EEXIST;
+    for (int i = 0; i < TRACEPOINT_PROGRAMS && copies[i] >= 0 && failure == EEXIST; i++)
+        failure = group_link(group, perf_open(attributes, -1, 0), copies[i], index);
     return failure;
 }
 
-static struct error *attach_watchpoint(const struct attach_context *context, struct group *group,
-                                       uint64_t *index)
+static struct error *attach_user_watchpoint(const struct attach_context *context,
+                                            struct group *group, struct perf_event_attr attributes,
+                                            uint64_t *index)
 {
     const struct site *site = group_site(context, *index);
-    struct perf_event_attr attributes = {.type = PERF_TYPE_BREAKPOINT,
-                                         .bp_type = HW_BREAKPOINT_W,
-                                         .bp_len = site->watch_size,
-                                         .bp_addr = site->runtime_address,
-                                         .sample_period = 1};
-    if (!site->object || object_is_kernel(site->object)) {
-        int failure = on_each_cpu(context, group, attributes, *index);
-        return failure ? group_refusal(context, index, failure) : NULL;
-    }
     if (!context->pids.count)
         return error_hint(error_usage("%s: a watchpoint is set in a process", site->description),
                           "give -p PID or a command");
@@ -89,18 +96,35 @@ struct error *attach_perf_events(const struct attach_context *context, struct gr
     group->method = "perf event";
     VEC_EACH(index, &group->indexes) {
         const struct site *site = group_site(context, *index);
-        struct perf_event_attr tracepoint = {.type = PERF_TYPE_TRACEPOINT,
-                                             .config = site->tracepoint_id};
+        struct perf_event_attr attributes;
         int failure = 0;
-        if (site->kind == SITE_WATCH)
-            TRY(attach_watchpoint(context, group, index));
-        else if (site->kind == SITE_PROFILE)
-            failure = attach_timer(context, group, *index);
+        if (per_cpu_attributes(site, &attributes))
+            for (int cpu = 0; cpu < cpu_limit() && !failure; cpu++)
+                failure = on_cpu(context, group, attributes, *index, cpu);
+        else if (site->kind == SITE_WATCH)
+            TRY(attach_user_watchpoint(context, group, attributes, index));
         else
-            failure = group_link(group, perf_open(tracepoint, -1, 0),
-                                 context->programs->fds[PROGRAM_TRACEPOINT], *index);
+            failure = on_tracepoint(context, group, *index);
+        group_commit(context, group, LINK_WHOLE);
         if (failure)
             TRY(group_refusal(context, index, failure));
+    }
+    return NULL;
+}
+
+struct error *attach_perf_events_on_cpu(const struct attach_context *context, struct group *group,
+                                        int cpu)
+{
+    links_close(context->links,
+                (struct link_owner){group->account, group->number, (uint32_t)cpu + 1});
+    VEC_EACH(index, &group->indexes) {
+        const struct site *site = group_site(context, *index);
+        struct perf_event_attr attributes;
+        int failure = per_cpu_attributes(site, &attributes)
+                          ? on_cpu(context, group, attributes, *index, cpu)
+                          : 0;
+        if (failure)
+            return group_error(site, failure);
     }
     return NULL;
 }

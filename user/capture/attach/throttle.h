@@ -9,13 +9,19 @@
 
 struct throttle;
 
-/* Nothing is reviewed until throttle_begin. The result is to be freed even after a failure. */
+/* The budget is kept from here on. The result is to be freed even after a failure. */
 MUST_CHECK struct error *throttle_start(double share, const struct plan *plan,
                                         const struct programs *programs,
                                         struct attach_manager *manager, struct throttle **throttle);
-void throttle_begin(struct throttle *throttle);
 /* Has the accounts reviewed soon, because firings have picked up. Any thread may call this. */
 void throttle_note_alarm(struct throttle *throttle);
+
+/* For a time in which stacktap will be stopped, and cannot keep the budget. The first pauses every
+ * probe and waits, briefly, until the breakpoints are out. Any thread that may wait can call them.
+ */
+void throttle_suspend(struct throttle *throttle);
+void throttle_continue(struct throttle *throttle);
+
 /* Stops the thread. If any probe was ever paused, fills in the armed shares up to `end`. They last
  * as long as the throttle. */
 void throttle_finish(struct throttle *throttle, uint64_t end, struct summary *summary);

@@ -63,6 +63,18 @@ unsigned long tracefs_event_misses(const struct tracefs_event *event)
     return misses;
 }
 
+void tracefs_events_read_traps(struct map *traps)
+{
+    SCOPED(text) struct text profile = {0};
+    file_read(tracefs_open(), "uprobe_profile", LIST_LIMIT, &profile);
+    /* Each line has a path, an event's name and a count. stacktap's own paths have no space. */
+    for (char *rest = (char *)text_string(&profile), *line; (line = strtok_r(rest, "\n", &rest));) {
+        const char *path = strtok_r(line, " ", &line), *name = strtok_r(line, " ", &line);
+        if (path && name)
+            map_entry(traps, STRING_KEY(name))->number += strtoull(line, NULL, 10);
+    }
+}
+
 void tracefs_event_remove(struct tracefs_event *event)
 {
     if (!event->file)

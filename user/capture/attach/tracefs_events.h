@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/map.h"
 
 struct tracefs_event {
     const char *file; /* "uprobe_events" or "kprobe_events"; NULL until it has a probe */
@@ -18,6 +19,9 @@ int tracefs_event_add(struct tracefs_event *event, const char *file, const char 
 unsigned long tracefs_event_id(const struct tracefs_event *event);
 /* How often a kernel probe of the event could not fire. */
 unsigned long tracefs_event_misses(const struct tracefs_event *event);
+/* Adds up, by the name of the event without its group, how many traps the uprobes of every tracefs
+ * event have taken, in any process. */
+void tracefs_events_read_traps(struct map *traps);
 /* Removes the event, which no perf event may be using, and leaves the structure empty. */
 void tracefs_event_remove(struct tracefs_event *event);
 /* Removes the events of stacktap runs that were killed. */

@@ -126,8 +126,9 @@ static double measure(struct trap_meter *meter, enum trap_kind kind)
         return 0;
     struct group *group = &meter->kinds[kind].group;
     group->first = site;
+    group->accepted = true;
     VEC_PUSH(&group->indexes, index);
-    struct attach_context context = {meter->programs, meter->table, {&self, 1, 1}, false};
+    struct attach_context context = {meter->programs, meter->table, .pids = {&self, 1, 1}};
     return succeeded(attach_uprobes(&context, group)) ? time_calls(target) : 0;
 }
 

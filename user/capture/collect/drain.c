@@ -13,6 +13,7 @@
 #include "capture/collect/epochs.h"
 #include "capture/collect/sweeper.h"
 #include "capture/collect/unwinder.h"
+#include "kernel/cpu_hotplug.h"
 
 #define SLICE ((uint64_t)512 << 10) /* of the ring, between looks at process events */
 #define POLL_PERIOD (10 * MILLISECOND)
@@ -20,6 +21,7 @@
 #define SWEEP_PERIOD SECOND
 #define SETTLE_TIME (2 * SECOND) /* for programs that were running at the stop */
 #define PRELOAD_TIME (3 * SECOND)
+#define UEVENT (PROCESS_ENDED + 1) /* as epoll data */
 
 struct drain {
     struct collect_setup setup;
@@ -36,7 +38,7 @@ struct drain {
 
     pthread_t thread;
     bool started;
-    int epoll, waker;
+    int epoll, waker, hotplug;
     atomic_bool stop_requested;
     uint64_t end_time;            /* 0 while hits count */
     bool sweep_due, interval_due; /* when the epoch that has ended closes */
@@ -188,6 +190,20 @@ static bool take_turn(struct drain *drain)
     return drain->ring.position != start;
 }
 
+static void follow_cpus(struct drain *drain)
+{
+    SCOPED(vec) struct numbers cpus = {0};
+    cpu_hotplug_read(drain->hotplug, &cpus);
+    VEC_EACH(cpu, &cpus) {
+        notice(NOTICE_DETAIL, "CPU %" PRIu64 " came online", *cpu);
+        drain->setup.hooks.on_cpu_online(drain->setup.hooks.context, (int)*cpu);
+        SCOPED(error)
+        struct error *error = process_events_add_cpu(tracker_events(drain->tracker), (int)*cpu);
+        if (error)
+            notice(NOTICE_WARNING, "CPU %" PRIu64 " came online: %s", *cpu, error->message);
+    }
+}
+
 static void wait_for_work(struct drain *drain, enum drain_state state, uint64_t timeout)
 {
     CONTROL_SET(drain->memory, drain, state);
@@ -198,9 +214,12 @@ static void wait_for_work(struct drain *drain, enum drain_state state, uint64_t 
     int count = epoll_wait(drain->epoll, events, ARRAY_SIZE(events),
                            (int)((timeout + MILLISECOND - 1) / MILLISECOND));
     CONTROL_SET(drain->memory, drain, DRAIN_BUSY);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         if (events[i].data.u64 == PROCESS_ENDED)
             tracker_note_end(drain->tracker);
+        else if (events[i].data.u64 == UEVENT)
+            follow_cpus(drain);
+    }
 }
 
 static bool is_over(const struct drain *drain)
@@ -299,12 +318,17 @@ struct error *drain_new(const struct collect_setup *given, struct drain **result
                             .memory = memory,
                             .ring = {.memory = memory->ring},
                             .epochs = {.memory = memory},
+                            .hotplug = cpu_hotplug_open(),
                             .epoll = epoll_create1(EPOLL_CLOEXEC),
                             .waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     const struct collect_setup *setup = &drain->setup;
     if (epoll_ctl(drain->epoll, EPOLL_CTL_ADD, drain->waker,
                   &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
         return error_errno(errno, "cannot wait for events");
+    if (epoll_ctl(drain->epoll, EPOLL_CTL_ADD, drain->hotplug,
+                  &(struct epoll_event){EPOLLIN, {.u64 = UEVENT}}))
+        notice(NOTICE_WARNING,
+               "cannot listen for uevents, so CPUs that come online will not be traced");
     TRY(programs_watch_ring(setup->programs, drain->epoll));
     TRY(unwind_tables_start(setup->programs, setup->request->limits.table_memory, &drain->tables));
     TRY(cgroups_start(setup, &drain->cgroups));
@@ -359,6 +383,7 @@ void drain_free(struct drain *drain)
     tracker_free(drain->tracker);
     fd_guard(&drain->epoll);
     fd_guard(&drain->waker);
+    fd_guard(&drain->hotplug);
     free(drain);
 }
 

@@ -14,8 +14,10 @@ struct collect_hooks {
     void (*on_mapped)(void *context, struct object *object);
     /* No process maps such a file now. Repeated while that lasts. */
     void (*on_unmapped)(void *context, struct object *object);
-    /* Processes of -p or of the command have forked. */
+    /* Processes of -p or of the command have forked these children, or have exec'd or lost their
+     * first thread. */
     void (*on_births)(void *context, const struct numbers *children);
+    void (*on_cpu_online)(void *context, int cpu);
     /* BPF has sent a RECORD_ALARM. */
     void (*on_alarm)(void *context);
     /* The run is over, though its last hits have yet to be read. */

@@ -14,6 +14,7 @@ struct summary statistics_summarize(const struct statistics *statistics,
         .lost = bpf->lost + statistics->lost_in_queue + statistics->lost_at_exit,
         .skipped = bpf->skipped,
         .missed = bpf->missed + statistics->missed,
+        .unreadable = bpf->unreadable,
         .unwound_in_bpf = statistics->unwound_in_bpf,
         .unwound_from_copy = statistics->unwound_from_copy,
     };

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "capture/load/features.h"
+#include "capture/target/comms.h"
 
 #define DEFAULT_BUFFER ((uint64_t)8 << 20)
 #define LARGEST_COUNT_BUFFER ((uint64_t)128 << 20)
@@ -12,6 +14,9 @@
 #define LATE_SITES 4096
 #define LATE_OPS 16384
 #define LATE_SAVED_SIZE 512
+/* Each account needs its own tracefs events, and the kernel takes tens of milliseconds to remove
+ * one. */
+#define MAX_TRACEFS_ACCOUNTS 32
 
 static void decide_settings(const struct request *request, const struct targets *targets,
                             struct settings *settings)
@@ -21,8 +26,8 @@ static void decide_settings(const struct request *request, const struct targets 
         ring *= 2;
     *settings = (struct settings){
         .by_process = request->command || targets->pids.count,
-        .follow_forks = !!request->command,
-        .by_comm = !!request->comm,
+        .follow_forks = request->command || request->children,
+        .by_comm = request->comms.count > 0,
         .by_cgroup = targets->by_cgroup,
         .by_net = request->net || request->netns,
         .user_stack = request->user_stack,
@@ -40,8 +45,8 @@ static void decide_settings(const struct request *request, const struct targets 
             request->max_rate ? (SECOND + request->max_rate - 1) / request->max_rate : 0,
     };
     settings->has_exclusions = !settings->by_process;
-    if (request->comm)
-        memcpy(settings->comm, request->comm, strnlen(request->comm, sizeof(settings->comm) - 1));
+    VEC_EACH(name, &request->comms)
+        settings->comms[settings->comm_count++] = comms_pattern(*name);
 }
 
 /* A program must be loaded for each function, so this is worth it for a few only. */
@@ -85,7 +90,6 @@ static struct error *add_site(const struct site *site, struct load_config *confi
                                                 feature_present(FEATURE_KPROBE_MULTI);
         return error_context(feature_require(FEATURE_KPROBES), "%s", site->label);
     case SITE_TRACEPOINT:
-        config->wanted[PROGRAM_TRACEPOINT] = true;
         return NULL;
     case SITE_WATCH:
         TRY(feature_require(FEATURE_WATCHPOINTS));
@@ -94,6 +98,22 @@ static struct error *add_site(const struct site *site, struct load_config *confi
         break;
     }
     config->wanted[PROGRAM_PERF_EVENT] = true;
+    return NULL;
+}
+
+static struct error *want_tracepoint_programs(const struct plan *plan, struct load_config *config)
+{
+    SCOPED(map) struct map sites_at = {0};
+    VEC_EACH(site, &plan->sites) {
+        if ((*site)->kind != SITE_TRACEPOINT)
+            continue;
+        uint64_t earlier = map_entry(&sites_at, KEY((*site)->tracepoint_id))->number++;
+        if (earlier >= TRACEPOINT_PROGRAMS)
+            return error_hint(
+                error_new("%s has more than %d probes", (*site)->description, TRACEPOINT_PROGRAMS),
+                "join their conditions with ||, or run stacktap once more for the rest");
+        config->wanted[PROGRAM_TRACEPOINT + earlier] = true;
+    }
     return NULL;
 }
 
@@ -108,7 +128,9 @@ struct error *load_config_decide(const struct request *request, const struct tar
     settings->filter_length = (uint32_t)plan->filter.count;
     VEC_EACH(site, &plan->sites)
         TRY(add_site(*site, config));
+    TRY(want_tracepoint_programs(plan, config));
     choose_fentry(plan, config);
+    config->accounts = request->budget > 0 ? MAX((uint32_t)plan->names.count, 1) : 1;
     settings->has_ops = config->ops || plan->may_need_ops;
     config->wanted[PROGRAM_FORK] = settings->by_process;
     config->wanted[PROGRAM_EXEC] = !targets->pids.count;
@@ -126,6 +148,11 @@ struct error *load_config_decide(const struct request *request, const struct tar
         settings->saved_size = MAX(settings->saved_size, LATE_SAVED_SIZE);
     }
     config->wanted[PROGRAM_UPROBE] = !config->wanted[PROGRAM_SLEEPABLE_UPROBE];
-    config->uprobe_multi = !request->command && feature_present(FEATURE_UPROBE_MULTI);
+    /* attach/uprobe_events.h says why selected processes are better served by tracefs. */
+    bool by_tracefs =
+        settings->follow_forks || (settings->by_process && feature_present(FEATURE_TRACEFS));
+    config->uprobe_multi = !by_tracefs && feature_present(FEATURE_UPROBE_MULTI);
+    if (!config->uprobe_multi)
+        config->accounts = MIN(config->accounts, MAX_TRACEFS_ACCOUNTS);
     return NULL;
 }

@@ -8,12 +8,12 @@ enum program {
     PROGRAM_SLEEPABLE_UPROBE,
     PROGRAM_KPROBE,
     PROGRAM_KPROBE_MULTI,
-    PROGRAM_TRACEPOINT,
     PROGRAM_PERF_EVENT,
     PROGRAM_FORK,
     PROGRAM_EXEC,
     PROGRAM_IDENTIFY,
-    PROGRAM_FENTRY, /* the first of FENTRY_PROGRAMS */
+    PROGRAM_TRACEPOINT, /* the first of TRACEPOINT_PROGRAMS */
+    PROGRAM_FENTRY = PROGRAM_TRACEPOINT + TRACEPOINT_PROGRAMS, /* the first of FENTRY_PROGRAMS */
     PROGRAMS = PROGRAM_FENTRY + FENTRY_PROGRAMS
 };
 
@@ -25,11 +25,17 @@ struct load_config {
     struct settings settings; /* programs_load fills in what depends on the machine */
     bool wanted[PROGRAMS];
     bool uprobe_multi;
+    uint32_t accounts;                             /* how many sets of probes can be paused apart */
     const char *fentry_functions[FENTRY_PROGRAMS]; /* borrowed from the plan */
     const struct sock_filter *filter;              /* the same; settings.filter_length long */
     uint32_t sites, ops, probes;                   /* how many the maps have room for */
     uint32_t late_sites, late_ops; /* the part of that room for files that turn up later */
 };
+
+static inline uint32_t load_config_account(const struct load_config *config, uint32_t probe)
+{
+    return probe % config->accounts;
+}
 
 static inline uint32_t load_config_calibration_probe(const struct load_config *config)
 {

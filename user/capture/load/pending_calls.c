@@ -86,11 +86,11 @@ uint64_t pending_calls_sweep(const struct programs *programs)
     return evicted;
 }
 
-void pending_calls_forget(const struct programs *programs, uint32_t probe)
+void pending_calls_forget(const struct programs *programs, uint32_t account)
 {
     SCOPED(vec) struct calls calls = {0};
     list_calls(programs, &calls);
     VEC_EACH(call, &calls)
-        if (call->key.probe == probe)
+        if (load_config_account(&programs->config, call->key.probe) == account)
             drop(programs, call);
 }

@@ -9,6 +9,6 @@
 /* Drops the calls of processes that have ended. If more than PENDING_CALLS_HIGH remain, also evicts
  * the oldest. Returns how many it evicted: any of them may yet return, unseen. */
 uint64_t pending_calls_sweep(const struct programs *programs);
-/* Drops the calls of a probe that was disarmed, so that a return after it is armed again is not
- * paired with the entry of an earlier call. */
-void pending_calls_forget(const struct programs *programs, uint32_t probe);
+/* Drops the calls of an account's probes, which were disarmed, so that a return after they are
+ * armed again is not paired with the entry of an earlier call. */
+void pending_calls_forget(const struct programs *programs, uint32_t account);

@@ -31,11 +31,16 @@
 EMBED(full_build, "bpf/full.o");
 EMBED(plain_build, "bpf/plain.o");
 
-static const char *const program_names[PROGRAMS] = {
-    "on_uprobe",     "on_sleepable_uprobe", "on_kprobe",  "on_kprobe_multi",
-    "on_tracepoint", "on_perf_event",       "on_fork",    "on_exec",
-    "identify",      "on_fentry0",          "on_fentry1", "on_fentry2",
-    "on_fentry3"};
+static const char *const program_names[PROGRAM_TRACEPOINT] = {
+    [PROGRAM_UPROBE] = "on_uprobe",
+    [PROGRAM_SLEEPABLE_UPROBE] = "on_sleepable_uprobe",
+    [PROGRAM_KPROBE] = "on_kprobe",
+    [PROGRAM_KPROBE_MULTI] = "on_kprobe_multi",
+    [PROGRAM_PERF_EVENT] = "on_perf_event",
+    [PROGRAM_FORK] = "on_fork",
+    [PROGRAM_EXEC] = "on_exec",
+    [PROGRAM_IDENTIFY] = "identify",
+};
 
 static const char *const map_names[MAPS] = {
     [MAP_SITES] = "sites",         [MAP_OPS] = "ops",
@@ -57,11 +62,21 @@ static PRINTF(2, 0) int keep_log(enum libbpf_print_level level, const char *form
     return 0;
 }
 
+static struct bpf_program *find_program(const struct bpf_object *object, int program)
+{
+    if (program < PROGRAM_TRACEPOINT)
+        return bpf_object__find_program_by_name(object, program_names[program]);
+    SCOPED(heap)
+    char *name = program < PROGRAM_FENTRY ? xformat("on_tracepoint%d", program - PROGRAM_TRACEPOINT)
+                                          : xformat("on_fentry%d", program - PROGRAM_FENTRY);
+    return bpf_object__find_program_by_name(object, name);
+}
+
 static int configure(struct bpf_object *object, struct load_config *config)
 {
     map_sizes_set(object, config);
     for (int i = 0; i < PROGRAMS; i++) {
-        struct bpf_program *program = bpf_object__find_program_by_name(object, program_names[i]);
+        struct bpf_program *program = find_program(object, i);
         bpf_program__set_autoload(program, config->wanted[i]);
         if (i <= PROGRAM_SLEEPABLE_UPROBE && config->uprobe_multi)
             bpf_program__set_expected_attach_type(program,
@@ -103,8 +118,7 @@ static struct error *load(struct programs *programs)
     }
     programs->object = object;
     for (int i = 0; i < PROGRAMS; i++)
-        programs->fds[i] =
-            MAX(bpf_program__fd(bpf_object__find_program_by_name(object, program_names[i])), -1);
+        programs->fds[i] = MAX(bpf_program__fd(find_program(object, i)), -1);
     programs->maps = NEW(struct maps);
     for (int i = 0; i < MAPS; i++)
         programs->maps->fds[i] = bpf_object__find_map_fd_by_name(object, map_names[i]);
@@ -238,6 +252,8 @@ static void add_counters(const struct programs *programs, uint32_t probe,
         sum->lost += each[cpu].lost;
         sum->skipped += each[cpu].skipped;
         sum->missed += each[cpu].missed;
+        sum->rejected += each[cpu].rejected;
+        sum->unreadable += each[cpu].unreadable;
         sum->timed += each[cpu].timed;
         sum->timed_ns += each[cpu].timed_ns;
     }

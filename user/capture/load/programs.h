@@ -18,6 +18,13 @@ MUST_CHECK struct error *programs_load(const struct load_config *config,
                                        struct programs **programs);
 void programs_free(struct programs *programs);
 
+/* The program that uprobes run. */
+static inline int programs_uprobe(const struct programs *programs)
+{
+    const int *fds = programs->fds;
+    return fds[PROGRAM_SLEEPABLE_UPROBE] >= 0 ? fds[PROGRAM_SLEEPABLE_UPROBE] : fds[PROGRAM_UPROBE];
+}
+
 /* Has an epoll instance report, edge-triggered and with zero data, when BPF wakes the drain. */
 MUST_CHECK struct error *programs_watch_ring(const struct programs *programs, int epoll);
 /* Gives the key by which BPF knows a file. Where BPF cannot tell, it makes one from fstat. */

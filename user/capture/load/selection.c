@@ -19,6 +19,13 @@ struct error *selection_add(const struct programs *programs, const struct number
     return NULL;
 }
 
+bool selection_has(const struct programs *programs, uint32_t pid)
+{
+    uint32_t verdict;
+    return !bpf_map_lookup_elem(programs->maps->fds[MAP_PROCESSES], &pid, &verdict) &&
+           verdict != PROCESS_EXCLUDED;
+}
+
 void selection_list(const struct programs *programs, struct numbers *pids)
 {
     int map = programs->maps->fds[MAP_PROCESSES];

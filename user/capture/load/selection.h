@@ -7,6 +7,7 @@
 
 MUST_CHECK struct error *selection_add(const struct programs *programs, const struct numbers *pids,
                                        enum process_verdict verdict);
+bool selection_has(const struct programs *programs, uint32_t pid);
 /* Appends the selected processes, which for a command are all its descendants. */
 void selection_list(const struct programs *programs, struct numbers *pids);
 /* Drops those that have ended. BPF cannot: a process fires probes to the very end of its exit. */

@@ -96,8 +96,10 @@ int command_finish(struct command *command)
         kill(pid, SIGKILL);
     command->pid = 0;
     close(command->gate);
-    if (ends_within(pid, GRACE, &status))
-        return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    if (ends_within(pid, GRACE, &status)) {
+        command->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        return command->signal ? STATUS_SIGNALLED + command->signal : WEXITSTATUS(status);
+    }
     kill(pid, SIGTERM);
     kill(pid, SIGCONT);
     if (!ends_within(pid, TIME_TO_END, &status))

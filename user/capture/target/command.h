@@ -12,6 +12,7 @@ struct command {
     int gate;  /* a socket to the child */
     const char *path;
     bool released, held;
+    int signal; /* after command_finish: the one that it died of, or 0 */
 };
 
 /* Forks the child that will run the command. With `divert_output`, what it prints goes to standard

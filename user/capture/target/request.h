@@ -20,7 +20,9 @@ struct request {
     char **command;
     bool divert_output; /* of the command, to standard error */
     struct numbers pids;
-    const char *comm, *cgroup, *container, *net, *netns;
+    bool children; /* of `pids` */
+    struct strings comms;
+    const char *cgroup, *container, *net, *netns;
 
     uint64_t duration, interval; /* nanoseconds */
     uint64_t max_hits;

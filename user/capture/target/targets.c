@@ -7,6 +7,8 @@
 
 #include "base/file.h"
 #include "base/file_identity.h"
+#include "capture/target/comms.h"
+#include "capture/target/descendants.h"
 #include "container/container.h"
 #include "process/proc.h"
 
@@ -140,12 +142,6 @@ static struct error *add_process(struct targets *targets, uint64_t pid)
     return NULL;
 }
 
-static bool has_comm(uint64_t pid, const char *comm)
-{
-    SCOPED(heap) char *own = file_contents("/proc/%" PRIu64 "/comm", pid);
-    return own && !strncmp(own, comm, 15);
-}
-
 static struct error *find_netns(const char *name, uint32_t *number)
 {
     SCOPED(heap) char *path = strchr(name, '/') ? xstrdup(name) : xformat("/run/netns/%s", name);
@@ -174,12 +170,16 @@ static struct error *find_groups(const struct request *request, struct targets *
     if (request->container)
         TRY(container_processes(request->container, &targets->members));
     SCOPED(vec) struct numbers everyone = {0};
-    if (request->comm && !targets->by_cgroup)
+    if (request->comms.count && !targets->by_cgroup)
         proc_all_processes(&everyone);
-    VEC_EACH(pid, targets->by_cgroup ? &targets->members : &everyone)
-        if (targets->lookups.count < MAX_LOOKUPS && *pid != (uint64_t)getpid() &&
-            (targets->by_cgroup || has_comm(*pid, request->comm)))
+    VEC_EACH(pid, targets->by_cgroup ? &targets->members : &everyone) {
+        if (*pid == (uint64_t)getpid())
+            continue;
+        bool named = request->comms.count && comms_match_process(&request->comms, *pid, NULL);
+        targets->comm_is_running |= named;
+        if (targets->lookups.count < MAX_LOOKUPS && (targets->by_cgroup || named))
             add_lookup(targets, (uint32_t)*pid);
+    }
     return NULL;
 }
 
@@ -198,6 +198,11 @@ struct error *targets_find(const struct request *request, struct targets *target
     VEC_EACH(pid, &request->pids)
         TRY(add_process(targets, *pid));
     numbers_sort_unique(&targets->pids);
+    if (request->children)
+        descendants_find(&targets->pids, &targets->descendants);
+    VEC_EACH(pid, &targets->descendants)
+        if (targets->lookups.count < MAX_LOOKUPS)
+            add_lookup(targets, (uint32_t)*pid);
     TRY(find_groups(request, targets));
     if (!targets->lookups.count && !targets->by_cgroup)
         VEC_PUSH(&targets->lookups, (struct plan_target){.root = OWN_ROOT});
@@ -211,6 +216,7 @@ void targets_guard(struct targets *targets)
     VEC_FREE(&targets->lookups);
     VEC_FREE(&targets->pids);
     VEC_FREE(&targets->members);
+    VEC_FREE(&targets->descendants);
     objects_guard(&targets->files);
     free(TAKE(targets->program));
 }

@@ -6,8 +6,10 @@
 #include "probe/plan/plan.h"
 
 struct targets {
-    struct numbers pids; /* those of -p; empty for any other selection */
-    char *program;       /* the command's file, or NULL */
+    struct numbers pids;        /* those of -p; empty for any other selection */
+    struct numbers descendants; /* theirs, with --children */
+    bool comm_is_running;       /* a process has a name of --comm */
+    char *program;              /* the command's file, or NULL */
     bool by_cgroup;
     struct cgroup_choice cgroup; /* `id` is 0 without --cgroup */
     struct numbers members;      /* the processes now in the chosen cgroups or containers */

@@ -1,0 +1,33 @@
+# Selection where it depends on the kernel, or changes the machine.
+load ../helpers
+load ../tasks
+
+ONLINE=/sys/devices/system/cpu/cpu1/online
+
+teardown() {
+    end_started
+    echo 1 >"$ONLINE"
+}
+
+@test "-p keeps working whichever of a process's threads exit or exec" {
+    assert_pid_outlives_threads
+}
+
+@test "a CPU that comes online is sampled, and its processes are followed, each time" {
+    has_come_online() {
+        (($(grep -c 'CPU 1 came online' "$ERR") == $1))
+    }
+    echo 0 >"$ONLINE"
+    start_tracer trace profile:hz:99 --comm first,second --stack user --unwind copy --budget off -v -f json
+    rounds=0
+    for name in first second; do
+        echo 0 >"$ONLINE"
+        echo 1 >"$ONLINE"
+        wait_until has_come_online $((++rounds))
+        taskset -c 1 "$TASKS" name "$name" short-threads 300
+    done
+    stop_tracer
+    assert_accounted "$OUT"
+    assert_json "$OUT" 'stacks | map(select(.cpu == 1 and (.user | in_order(["be_busy"])))) |
+        group_by(.comm) | length == 2, (.[] | length > 10)'
+}

@@ -1,0 +1,125 @@
+#include "capture/hints.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/notice.h"
+#include "capture/target/comms.h"
+#include "capture/target/descendants.h"
+#include "process/proc.h"
+
+#define MAX_MAPPED_NAMES 4096
+
+void hints_note_mapped(struct hints *hints, const struct object *object)
+{
+    pthread_mutex_lock(&hints->lock);
+    if (hints->mapped.count < MAX_MAPPED_NAMES)
+        map_add(&hints->mapped, STRING_KEY(path_base(object->path)));
+    pthread_mutex_unlock(&hints->lock);
+}
+
+void hints_guard(struct hints *hints)
+{
+    map_guard(&hints->mapped);
+}
+
+void hints_report_unreadable(const struct collect_setup *setup)
+{
+    for (uint32_t probe = 0; probe < setup->plan->names.count; probe++) {
+        uint64_t count = programs_counters(setup->programs, probe).unreadable;
+        if (count)
+            notice(NOTICE_WARNING,
+                   "%s: the condition dropped %" PRIu64 " call%s because a value was unreadable\n"
+                   "a pointer was null or wild, or its page was not in memory; a probe in user "
+                   "code can "
+                   "fault a page in, but one in the kernel cannot",
+                   setup->plan->names.items[probe], count, count == 1 ? "" : "s");
+    }
+}
+
+/* Returns whether it said so. */
+static bool explain_unknown_comm(const struct collect_setup *setup)
+{
+    const struct strings *comms = &setup->request->comms;
+    if (!comms->count || setup->targets->comm_is_running)
+        return false;
+    SCOPED(suggestions) struct suggestions near = {.wanted = *VEC_LAST(comms)};
+    SCOPED(vec) struct numbers everyone = {0};
+    proc_all_processes(&everyone);
+    VEC_EACH(pid, &everyone)
+        if (*pid != (uint64_t)getpid() && comms_match_process(comms, *pid, &near))
+            return false;
+    SCOPED(error)
+    struct error *message = suggestions_hint(
+        &near, error_new("no process or thread had the name '%s'%s when the run began or ended; "
+                         "`ps -eLo comm` lists the names",
+                         comms->items[0], comms->count > 1 ? ", or another of --comm," : ""));
+    notice(NOTICE_INFO, "%s", message->message);
+    return true;
+}
+
+/* A probe's path may be a symbolic link to the file that is mapped. */
+static bool was_mapped(struct hints *hints, const struct object *object)
+{
+    SCOPED(heap) char *real = file_link("/proc/self/fd/%d", object->fd);
+    SCOPED(heap) char *path = mapped_file_path(&(struct mapped_file){.path = real ?: object->path});
+    pthread_mutex_lock(&hints->lock);
+    bool found = hints->mapped.count >= MAX_MAPPED_NAMES ||
+                 map_find(&hints->mapped, STRING_KEY(path_base(object->path))) ||
+                 map_find(&hints->mapped, STRING_KEY(path_base(path)));
+    pthread_mutex_unlock(&hints->lock);
+    return found;
+}
+
+static void explain_unmapped(struct hints *hints, const struct collect_setup *setup)
+{
+    const struct plan *plan = setup->plan;
+    SCOPED(heap) bool *has_site = xcalloc(plan->names.count, sizeof(bool));
+    const struct object *last = NULL;
+    VEC_EACH(site, &plan->sites) {
+        has_site[(*site)->probe] = true;
+        if (!site_is_uprobe(*site) || (*site)->object == last)
+            continue;
+        last = (*site)->object;
+        if (!was_mapped(hints, last))
+            notice_once(NOTICE_INFO, "%s was not mapped by any selected process during the run",
+                        last->path);
+    }
+    for (size_t probe = 0; probe < plan->names.count && !hints->mapped.count; probe++)
+        if (!has_site[probe])
+            notice(NOTICE_INFO,
+                   "the file of %s was not mapped by any selected process during the run",
+                   plan->names.items[probe]);
+}
+
+static void explain_children(const struct hints *hints, const struct collect_setup *setup)
+{
+    const struct numbers *pids = &setup->targets->pids;
+    if (!pids->count || setup->request->children)
+        return;
+    SCOPED(vec) struct numbers descendants = {0};
+    descendants_find(pids, &descendants);
+    if (descendants.count || hints->forked)
+        notice(NOTICE_INFO, "the work may be done in child processes, which -p leaves out; add "
+                            "--children to trace them too");
+}
+
+static void explain_conditions(const struct collect_setup *setup)
+{
+    for (uint32_t probe = 0; probe < setup->plan->names.count; probe++) {
+        uint64_t count = programs_counters(setup->programs, probe).rejected;
+        if (count)
+            notice(NOTICE_INFO, "%s was reached, but its condition or filter never held",
+                   setup->plan->names.items[probe]);
+    }
+}
+
+void hints_explain_no_hits(struct hints *hints, const struct collect_setup *setup)
+{
+    if (explain_unknown_comm(setup))
+        return;
+    explain_conditions(setup);
+    explain_unmapped(hints, setup);
+    explain_children(hints, setup);
+}

@@ -1,0 +1,25 @@
+/* Says why a run has fewer hits than the user may expect. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "capture/collect/setup.h"
+
+/* What a run has seen that bears on that. Start from HINTS_EMPTY. Any thread may note things in it.
+ */
+struct hints {
+    pthread_mutex_t lock;
+    struct map mapped; /* the base names of the probed files that selected processes mapped */
+    atomic_bool forked;
+};
+
+#define HINTS_EMPTY ((struct hints){.lock = PTHREAD_MUTEX_INITIALIZER})
+
+void hints_note_mapped(struct hints *hints, const struct object *object);
+void hints_guard(struct hints *hints);
+
+/* Warns of each probe whose condition dropped firings because a value was unreadable. */
+void hints_report_unreadable(const struct collect_setup *setup);
+/* For a run that has ended with no hit: says what is likely. */
+void hints_explain_no_hits(struct hints *hints, const struct collect_setup *setup);
