@@ -233,8 +233,12 @@ static void add_interpreter(int root, struct objects *objects)
     if (!path)
         return;
     add_once(objects, open_native(root, path));
-    SCOPED(heap) char *preload = xstrdup((root == OWN_ROOT ? getenv("LD_PRELOAD") : NULL) ?: "");
-    for (char *rest = preload, *name; (name = strtok_r(rest, ": ", &rest));)
+    SCOPED(text) struct text listed = {0};
+    file_read(root, "/etc/ld.so.preload", 65536, &listed);
+    SCOPED(heap)
+    char *preload = xformat("%s %s", (root == OWN_ROOT ? getenv("LD_PRELOAD") : NULL) ?: "",
+                            text_string(&listed));
+    for (char *rest = preload, *name; (name = strtok_r(rest, ": \t\n", &rest));)
         add_library(root, name, objects->items[0], objects);
 }
 

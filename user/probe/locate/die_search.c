@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "probe/locate/die.h"
+#include "probe/locate/entries.h"
 #include "probe/locate/unit_filter.h"
 
 #define MAX_DEPTH 256
@@ -39,7 +40,7 @@ static void walk_functions(const struct walk *walk, Dwarf_Die *parent, unsigned 
         uint64_t entry;
         /* What is inlined in a function that the linker dropped may seem to lie in another. */
         if (is_body && tag == DW_TAG_subprogram && walk->user &&
-            !(die_entry(&child, &entry) && binary_has_code(walk->user, entry)))
+            !entries_of_die(walk->user, &child, &entry))
             continue;
         if (is_body && has_name(walk, &child))
             VEC_PUSH(walk->found, child);

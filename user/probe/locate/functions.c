@@ -3,14 +3,17 @@
 #include <dwarf.h>
 
 #include "base/file.h"
+#include "base/glob.h"
 #include "base/notice.h"
 #include "base/text.h"
 #include "object/elf_tables.h"
 #include "probe/locate/code.h"
 #include "probe/locate/die.h"
 #include "probe/locate/die_search.h"
+#include "probe/locate/entries.h"
 #include "probe/locate/ifunc.h"
 #include "probe/locate/names.h"
+#include "probe/locate/variants.h"
 #include "symbol/go.h"
 
 static bool has_suffix(const struct symbol *symbol, const char *kind)
@@ -99,13 +102,46 @@ static void add_symbol(struct search *search, const struct symbol *symbol, const
         point->symbol = symbol;
 }
 
+/* Whether thunks go by their own names, and not by those of the functions that they stand for. */
+static bool names_thunks(const struct probe *probe)
+{
+    return strstr(probe->function, "thunk") || starts_with(probe->function, "_Z") ||
+           probe->has_offset;
+}
+
+/* gcc may copy a function's body into its thunk, and leave that out of DWARF. */
+static void find_thunks(struct search *search)
+{
+    VEC_EACH(symbol, symbolizer_symbols(search->binary->symbolizer)) {
+        SCOPED(heap) char *target = variants_thunk_target(symbol->name);
+        SCOPED(heap) char *name = target ? matcher_try_symbol(&search->matcher, target) : NULL;
+        if (!name || symbol->kind != SYMBOL_FUNCTION || has_suffix(symbol, ".cold"))
+            continue;
+        struct point *point = add_entry(search, symbol->address, name);
+        if (point) {
+            point->symbol = symbol;
+            point->optional = true;
+        }
+    }
+}
+
+/* A later piece of a call: the cold part of a function, or what a coroutine does once resumed. */
+static bool is_continuation(const struct symbol *symbol)
+{
+    return has_suffix(symbol, ".cold") ||
+           (symbol &&
+            glob_matches_any("_Z*.resume _Z*.destroy _Z*.cleanup _Z*.actor", symbol->name));
+}
+
 static void find_symbols(struct search *search)
 {
     VEC_EACH(symbol, symbolizer_symbols(search->binary->symbolizer)) {
-        if (!is_candidate(search, symbol))
+        SCOPED(heap) char *thunk_target = variants_thunk_target(symbol->name);
+        if (!is_candidate(search, symbol) || (thunk_target && !names_thunks(search->probe)))
             continue;
         SCOPED(heap) char *name = matcher_try_symbol(&search->matcher, symbol->name);
-        if (name && (!has_suffix(symbol, ".cold") || strstr(search->probe->function, ".cold")))
+        if (name && (!is_continuation(symbol) || strstr(search->probe->function, ".cold") ||
+                     !strcmp(search->probe->function, symbol->name)))
             add_symbol(search, symbol, name);
     }
     const struct go_table *table =
@@ -149,7 +185,7 @@ static void add_die(struct search *search, Dwarf_Die *die)
 {
     struct binary *binary = search->binary;
     uint64_t address;
-    if (!die_entry(die, &address) || !binary_has_code(binary, address))
+    if (!entries_of_die(binary, die, &address))
         return;
     const char *linked = die_symbol_name(die);
     SCOPED(heap) char *name = linked ? matcher_try_symbol(&search->matcher, linked) : NULL;
@@ -161,7 +197,7 @@ static void add_die(struct search *search, Dwarf_Die *die)
             return;
     }
     if (dwarf_tag(die) == DW_TAG_subprogram) {
-        if (!has_suffix(symbols_at(symbolizer_symbols(binary->symbolizer), address), ".cold"))
+        if (!is_continuation(symbols_at(symbolizer_symbols(binary->symbolizer), address)))
             add_entry(search, address, name);
         return;
     }
@@ -229,9 +265,12 @@ void functions_find_entries(struct binary *binary, const struct probe *probe, st
         VEC_EACH(die, &dies)
             add_die(&search, die);
     }
+    if (!names_thunks(probe) && !probe->version)
+        find_thunks(&search);
     VEC_EACH(point, &search.found) {
         if ((probe->file && !is_in_file(point, probe->file)) ||
-            is_reached_through_another(&search, point))
+            is_reached_through_another(&search, point) ||
+            (!probe->has_offset && variants_is_counted_elsewhere(&search.found, point)))
             continue;
         VEC_PUSH(points, *point);
         VEC_LAST(points)->name = xstrdup(point->name);

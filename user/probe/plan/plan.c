@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "object/loader.h"
 #include "probe/locate/binary.h"
+#include "probe/locate/interposition.h"
 #include "probe/locate/locator.h"
 #include "probe/plan/planner.h"
 #include "probe/syntax/parse.h"
@@ -70,6 +71,7 @@ static struct error *add_probe(struct plan *plan, struct planner *planner)
     plan->has_user_probes |= probe->kind != PLACE_KERNEL && probe->object;
     SCOPED(points) struct points points = {0};
     TRY(locator_find(&planner->locator, probe, &points));
+    interposition_check(&planner->locator, probe, &points);
     VEC_EACH(point, &points) {
         struct probe_in_object key = {planner->probe_index, point->binary->object->serial};
         map_add(&plan->state->planned, KEY(key));
@@ -130,7 +132,8 @@ static bool names_path(const struct plan_state *state, size_t index, const char 
 bool plan_wants(const struct plan *plan, const char *path)
 {
     for (size_t i = 0; i < plan->state->probes.count; i++)
-        if (names_path(plan->state, i, path))
+        if (names_path(plan->state, i, path) ||
+            interposition_suspects(plan->state->probes.items[i], path))
             return true;
     return false;
 }
@@ -166,6 +169,7 @@ void plan_extend(const struct plan *plan, struct object *object, struct sites *l
         struct probe_in_object key = {i, object->serial};
         planner.probe = state->probes.items[i];
         planner.probe_index = i;
+        interposition_check_late(planner.probe, object);
         if (!names_path(state, i, object->path) || map_find(&state->planned, KEY(key)))
             continue;
         if (!binary)

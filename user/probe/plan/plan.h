@@ -33,5 +33,6 @@ DEFINE_GUARD(plan, struct plan *, plan_free)
  * no site. Reports trouble as notices. It may wait for a download, and any thread that may wait can
  * call it. */
 void plan_extend(const struct plan *plan, struct object *object, struct sites *late);
-/* Whether some probe names an object of this path. Cheap, and safe on any thread. */
+/* Whether some probe names an object of this path, or it may replace a probed function. Cheap, and
+ * safe on any thread. */
 bool plan_wants(const struct plan *plan, const char *path);

@@ -1,0 +1,14 @@
+/* Warns when calls of a probed library function go to another file's function of that name, as
+ * with jemalloc or LD_PRELOAD. The probe is valid, but sees few of the calls or none. */
+#pragma once
+
+#include "probe/locate/locator.h"
+
+/* Checks the points of a probe against the files that the targets have loaded. */
+void interposition_check(const struct locator *locator, const struct probe *probe,
+                         const struct points *points);
+/* Whether a file that is mapped later may, by its name, replace the probe's function. Cheap, and
+ * for any thread. */
+bool interposition_suspects(const struct probe *probe, const char *path);
+/* Checks such a file. For any thread. */
+void interposition_check_late(const struct probe *probe, const struct object *object);
