@@ -3,6 +3,9 @@
  * but only one that a skeleton unit names. So a unit's share is written to a .dwo file in memory,
  * and libdw gets a stand-in for the skeleton, which names that file and borrows the program's
  * addresses and ranges.
+ *
+ * The units of a .dwo file share one table of string offsets, so the copy can hold only those type
+ * units that came from the same file as the compilation unit.
  */
 #include "symbol/dwp.h"
 
@@ -19,7 +22,8 @@
 /* The index's numbers for sections. Version 2 has no range lists, and uses 8 for macros. */
 enum column {
     COLUMN_INFO = 1,
-    COLUMN_ABBREVIATIONS = 3,
+    COLUMN_TYPES,
+    COLUMN_ABBREVIATIONS,
     COLUMN_LINES,
     COLUMN_LOCATIONS,
     COLUMN_STRING_OFFSETS,
@@ -32,9 +36,26 @@ struct stand_in {
     struct text info, abbreviations, names;
 };
 
+/* .debug_cu_index or .debug_tu_index: a hash table from ids to rows, which count from 1. */
+struct index {
+    uint64_t column_count, row_count, slot_count; /* all 0 if the index is absent or corrupt */
+    struct cursor ids, rows, columns, offsets, sizes;
+};
+
+struct type_unit {
+    uint64_t origin; /* see origin_of */
+    uint64_t row;
+};
+
+struct package {
+    struct elf_file *file;
+    struct index units, types;
+    VEC(struct type_unit) type_units; /* by origin */
+};
+
 struct dwp {
     struct elf_file *file;
-    VEC(struct elf_file *) packages;
+    VEC(struct package) packages;
     VEC(struct stand_in) stand_ins;
 };
 
@@ -51,6 +72,98 @@ struct part {
     struct span bytes;
 };
 
+/* ---- The index ---- */
+
+static uint64_t cell(struct cursor table, uint64_t index, unsigned size)
+{
+    cursor_seek(&table, index * size);
+    return cursor_uint(&table, size);
+}
+
+static struct index read_index(struct elf_file *file, const char *name)
+{
+    struct cursor rest = elf_cursor(file, elf_named_bytes(file, name));
+    bool known = cell(rest, 0, 4) == 2 || cell(rest, 0, 2) == 5;
+    cursor_u32(&rest);
+    struct index index;
+    index.column_count = cursor_u32(&rest);
+    index.row_count = cursor_u32(&rest);
+    index.slot_count = cursor_u32(&rest);
+    if (!known || !index.column_count || index.column_count > MAX_COLUMNS)
+        return (struct index){0};
+    index.ids = cursor_split(&rest, index.slot_count * 8);
+    index.rows = cursor_split(&rest, index.slot_count * 4);
+    index.columns = cursor_split(&rest, index.column_count * 4);
+    index.offsets = cursor_split(&rest, index.row_count * index.column_count * 4);
+    index.sizes = cursor_split(&rest, index.row_count * index.column_count * 4);
+    return rest.failed ? (struct index){0} : index;
+}
+
+/* 0 if there is none. */
+static uint64_t find_row(const struct index *index, uint64_t id)
+{
+    for (uint64_t i = 0; i < index->slot_count; i++) {
+        uint64_t slot = (id + i * (id >> 32 | 1)) & (index->slot_count - 1);
+        uint64_t row = cell(index->rows, slot, 4);
+        if (!row || cell(index->ids, slot, 8) == id)
+            return row <= index->row_count ? row : 0;
+    }
+    return 0;
+}
+
+struct extent {
+    uint64_t offset, size;
+};
+
+/* Empty if the unit has no share of the section. */
+static struct extent extent_of(const struct index *index, uint64_t row, enum column wanted)
+{
+    for (uint64_t i = 0; i < index->column_count; i++) {
+        uint64_t at = (row - 1) * index->column_count + i;
+        if (cell(index->columns, i, 4) == wanted)
+            return (struct extent){cell(index->offsets, at, 4), cell(index->sizes, at, 4)};
+    }
+    return (struct extent){0};
+}
+
+/* The same for all units that came from one .dwo file, since they share their abbreviations. */
+static uint64_t origin_of(const struct index *index, uint64_t row)
+{
+    return extent_of(index, row, COLUMN_ABBREVIATIONS).offset;
+}
+
+static struct part part_at(struct elf_file *file, const char *name, struct extent extent)
+{
+    struct cursor section = elf_cursor(file, elf_named_bytes(file, name));
+    cursor_seek(&section, extent.offset);
+    return (struct part){name, cursor_bytes(&section, extent.size)};
+}
+
+static struct part share_of(const struct package *package, uint64_t row, enum column column,
+                            const char *name)
+{
+    return part_at(package->file, name, extent_of(&package->units, row, column));
+}
+
+/* ---- Packages ---- */
+
+static int compare_origins(const void *left, const void *right)
+{
+    const struct type_unit *a = left, *b = right;
+    return COMPARE(a->origin, b->origin) ?: COMPARE(a->row, b->row);
+}
+
+static struct package read_package(struct elf_file *file)
+{
+    struct package package = {.file = file,
+                              .units = read_index(file, ".debug_cu_index"),
+                              .types = read_index(file, ".debug_tu_index")};
+    for (uint64_t row = 1; row <= package.types.row_count; row++)
+        VEC_PUSH(&package.type_units, (struct type_unit){origin_of(&package.types, row), row});
+    VEC_SORT(&package.type_units, compare_origins);
+    return package;
+}
+
 struct dwp *dwp_open(struct elf_file *file, bool on_host)
 {
     struct dwp *dwp = NEW(struct dwp);
@@ -60,7 +173,7 @@ struct dwp *dwp_open(struct elf_file *file, bool on_host)
     VEC_EACH(path, &paths) {
         struct elf_file *package;
         if (succeeded(elf_file_open_path(OWN_ROOT, *path, &package)))
-            VEC_PUSH(&dwp->packages, package);
+            VEC_PUSH(&dwp->packages, read_package(package));
     }
     return dwp;
 }
@@ -80,66 +193,13 @@ void dwp_close(struct dwp *dwp)
         return;
     VEC_EACH(stand_in, &dwp->stand_ins)
         stand_in_guard(stand_in);
-    VEC_EACH(package, &dwp->packages)
-        elf_file_close(*package);
+    VEC_EACH(package, &dwp->packages) {
+        VEC_FREE(&package->type_units);
+        elf_file_close(package->file);
+    }
     VEC_FREE(&dwp->stand_ins);
     VEC_FREE(&dwp->packages);
     free(dwp);
-}
-
-/* ---- The index ---- */
-
-/* The cells of one unit. Each cursor has a 32-bit word for each column. */
-struct index_row {
-    struct cursor columns, offsets, sizes;
-};
-
-static uint64_t cell(struct cursor table, uint64_t index, unsigned size)
-{
-    cursor_seek(&table, index * size);
-    return cursor_uint(&table, size);
-}
-
-static bool find_row(struct elf_file *package, uint64_t id, struct index_row *found)
-{
-    struct cursor index = elf_cursor(package, elf_named_bytes(package, ".debug_cu_index"));
-    bool known = cell(index, 0, 4) == 2 || cell(index, 0, 2) == 5;
-    cursor_u32(&index);
-    uint64_t columns = cursor_u32(&index), units = cursor_u32(&index), slots = cursor_u32(&index);
-    if (!known || columns > MAX_COLUMNS)
-        return false;
-    struct cursor ids = cursor_split(&index, slots * 8), rows = cursor_split(&index, slots * 4);
-    found->columns = cursor_split(&index, columns * 4);
-    struct cursor offsets = cursor_split(&index, units * columns * 4);
-    struct cursor sizes = cursor_split(&index, units * columns * 4);
-    for (uint64_t i = 0; i < slots && !index.failed; i++) {
-        uint64_t slot = (id + i * (id >> 32 | 1)) & (slots - 1), row = cell(rows, slot, 4);
-        if (!row || row > units)
-            return false;
-        if (cell(ids, slot, 8) != id)
-            continue;
-        cursor_seek(&offsets, (row - 1) * columns * 4);
-        cursor_seek(&sizes, (row - 1) * columns * 4);
-        found->offsets = offsets;
-        found->sizes = sizes;
-        return true;
-    }
-    return false;
-}
-
-/* A unit's share of a section; empty if it has none. */
-static struct part share_of(struct elf_file *package, struct index_row row, enum column wanted,
-                            const char *name)
-{
-    while (cursor_left(&row.columns)) {
-        uint32_t offset = cursor_u32(&row.offsets), size = cursor_u32(&row.sizes);
-        if (cursor_u32(&row.columns) != wanted)
-            continue;
-        struct cursor section = elf_cursor(package, elf_named_bytes(package, name));
-        cursor_seek(&section, offset);
-        return (struct part){name, cursor_bytes(&section, size)};
-    }
-    return (struct part){.name = name};
 }
 
 /* ---- Making ELF files ---- */
@@ -223,15 +283,38 @@ static bool copy_strings(struct elf_file *package, const struct skeleton *skelet
     return !old.failed;
 }
 
-static bool write_dwo(int fd, struct elf_file *package, struct index_row row,
+static void add_span(struct text *out, struct span bytes)
+{
+    if (bytes.size)
+        text_append(out, (const char *)bytes.data, bytes.size);
+}
+
+/* Appends the type units that came with a compilation unit and lie in that section. */
+static void copy_type_units(const struct package *package, uint64_t row, enum column column,
+                            const char *name, struct text *out)
+{
+    uint64_t origin = origin_of(&package->units, row);
+    size_t limit = elf_named_bytes(package->file, name).size; /* against shares that overlap */
+    for (size_t i = VEC_UPPER_BOUND(&package->type_units, origin, origin);
+         i-- && package->type_units.items[i].origin == origin && out->length < limit;) {
+        struct extent extent = extent_of(&package->types, package->type_units.items[i].row, column);
+        add_span(out, part_at(package->file, name, extent).bytes);
+    }
+}
+
+static bool write_dwo(int fd, const struct package *package, uint64_t row,
                       const struct skeleton *skeleton)
 {
-    SCOPED(text) struct text offsets = {0}, strings = {0}, names = {0};
+    SCOPED(text) struct text info = {0}, types = {0}, offsets = {0}, strings = {0}, names = {0};
     struct part old = share_of(package, row, COLUMN_STRING_OFFSETS, ".debug_str_offsets.dwo");
-    if (!copy_strings(package, skeleton, old.bytes, &offsets, &strings))
+    if (!copy_strings(package->file, skeleton, old.bytes, &offsets, &strings))
         return false;
+    add_span(&info, share_of(package, row, COLUMN_INFO, ".debug_info.dwo").bytes);
+    copy_type_units(package, row, COLUMN_INFO, ".debug_info.dwo", &info);
+    copy_type_units(package, row, COLUMN_TYPES, ".debug_types.dwo", &types);
     const struct part parts[] = {
-        share_of(package, row, COLUMN_INFO, ".debug_info.dwo"),
+        {".debug_info.dwo", span_of(&info)},
+        {".debug_types.dwo", span_of(&types)},
         share_of(package, row, COLUMN_ABBREVIATIONS, ".debug_abbrev.dwo"),
         share_of(package, row, COLUMN_LINES, ".debug_line.dwo"),
         share_of(package, row, COLUMN_LOCATIONS,
@@ -241,7 +324,7 @@ static bool write_dwo(int fd, struct elf_file *package, struct index_row row,
         {".debug_str.dwo", span_of(&strings)},
     };
     Elf *elf = elf_begin(fd, ELF_C_WRITE, NULL);
-    bool written = compose(elf, package, parts, ARRAY_SIZE(parts), &names) &&
+    bool written = compose(elf, package->file, parts, ARRAY_SIZE(parts), &names) &&
                    elf_update(elf, ELF_C_WRITE) >= 0;
     elf_end(elf);
     return written;
@@ -332,12 +415,12 @@ bool dwp_find_unit(struct dwp *dwp, Dwarf_Die *skeleton, Dwarf_Die *root)
                       &header.address_size, &header.offset_size))
         return false;
     VEC_EACH(package, &dwp->packages) {
-        struct index_row row;
-        if (!find_row(*package, header.id, &row))
+        uint64_t row = find_row(&package->units, header.id);
+        if (!row)
             continue;
         /* libdw maps the file, so the descriptor need not last. */
         SCOPED(fd) int dwo = memfd_create("stacktap-dwo", MFD_CLOEXEC);
-        if (dwo < 0 || !write_dwo(dwo, *package, row, &header))
+        if (dwo < 0 || !write_dwo(dwo, package, row, &header))
             continue;
         struct stand_in stand_in = {0};
         Dwarf_Die found = {0};

@@ -132,6 +132,19 @@ packaged() {
     done
 }
 
+@test "a probe reads members of types that a package has in type units" {
+    for tools in 'dwp gcc -gdwarf-4' 'llvm-dwp-19 clang -gdwarf-4' 'llvm-dwp-19 clang -gdwarf-5'; do
+        echo 'struct pair { long x, y; } pair; int main() { return pair.y; }' >pair.cc
+        ${tools#* } -g -gsplit-dwarf -fdebug-types-section -c pair.cc
+        gcc -o app pair.o
+        "$STACKTAP" count --dry-run './app:main pair.y' >from-file
+        "${tools%% *}" -o app.dwp pair.dwo
+        rm pair.dwo
+        "$STACKTAP" count --dry-run './app:main pair.y' | diff from-file -
+        rm app.dwp
+    done
+}
+
 @test "a package is found beside the program or its debug file, and another build's is passed over" {
     packaged llvm-dwp-19 clang -O1 -Dsink=drain
     mv app.dwp stale.dwp
