@@ -31,7 +31,7 @@ bool wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadl
 {
     if (deadline == NO_DEADLINE)
         return !pthread_cond_wait(condition, lock);
-    struct timespec until = clock_timespec(deadline);
+    struct timespec until = clock_deadline(deadline);
     return !pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until);
 }
 

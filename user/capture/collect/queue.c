@@ -74,7 +74,7 @@ void queue_close(struct queue *queue)
 bool queue_take(struct queue *queue, struct text *batch, uint64_t timeout)
 {
     ASSERT_THREAD(THREAD_MAIN);
-    struct timespec until = clock_timespec(clock_now() + timeout);
+    struct timespec until = clock_deadline(clock_now() + timeout);
     pthread_mutex_lock(&queue->lock);
     while (!queue->first && !queue->closed &&
            !pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &until))
