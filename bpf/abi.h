@@ -169,6 +169,8 @@ struct group_key {
 #define FRAME_ANONYMOUS (1ULL << 62)
 #define FRAME_EXACT (1ULL << 61)
 #define FRAME_GUESSED (1ULL << 60) /* reached through the frame pointer */
+/* No frame, but the last word: the size of the process's perf map at the hit. */
+#define FRAME_MAP_SIZE (FRAME_BIAS | FRAME_ANONYMOUS)
 #define FRAME_PAYLOAD ((1ULL << 60) - 1)
 #define OFFSET_BITS 40
 #define MAX_FILE_ID ((1U << 20) - 1)
@@ -179,6 +181,15 @@ struct file_key {
 };
 
 #define VDSO_INODE 1
+/* With a pid as the stamp, the key of that process's perf map. Its value, in the place of a struct
+ * table_entry, is the address of the map's inode. */
+#define PERF_MAP_INODE 2
+
+/* What comes before the copy_head of a copied stack. */
+struct copy_prefix {
+    __u64 map_size; /* a FRAME_MAP_SIZE word, or 0 */
+    __u64 inode;    /* as in the file_key of the innermost frame, or 0 */
+};
 
 /* ---- Unwind tables ----
  *

@@ -83,7 +83,7 @@ static __always_inline void note_trampolines(struct copy_head *head, struct task
     }
 }
 
-/* Sends the pages and appends a copy_head to the hit. False if the ring has no room. */
+/* Sends the pages and appends a copy_prefix and a copy_head. False if the ring has no room. */
 GLOBAL copy_user_stack(struct scratch *s)
 {
     __u64 room = settings.ring_size - bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
@@ -97,6 +97,10 @@ GLOBAL copy_user_stack(struct scratch *s)
     s->copy.pages_left = MAX_COPIED_PAGES;
     LOOP(copy_page, s, COPY_TURNS);
 
+    struct copy_prefix *prefix = (void *)&s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
+    prefix->map_size = perf_map_size(s);
+    prefix->inode = find_mapping(s, s->registers[SLOT_PC], VM_EXEC) ? s->found.key.inode : 0;
+    s->word_count += sizeof(*prefix) / 8;
     struct copy_head *head = (void *)&s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
     bpf_probe_read_kernel(head->registers, sizeof(head->registers), s->registers);
     head->goroutine_sp = s->copy.goroutine_sp;

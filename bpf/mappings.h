@@ -120,6 +120,41 @@ static __always_inline void check_cached_mappings(struct scratch *s, struct task
         s->walk.cached[i].size = 0;
 }
 
+/* The FRAME_MAP_SIZE word for the current hit, or 0 if user space has found no perf map. */
+static __always_inline __u64 perf_map_size(const struct scratch *s)
+{
+    struct file_key key = {PERF_MAP_INODE, s->head.pid};
+    const __u64 *address = bpf_map_lookup_elem(&objects, &key);
+    if (!address)
+        return 0;
+    struct inode *inode = (void *)*address;
+    return FRAME_MAP_SIZE | ((__u64)BPF_CORE_READ(inode, i_size) & FRAME_PAYLOAD);
+}
+
+struct mm_struct___code {
+    unsigned long end_code;
+} __attribute__((preserve_access_index));
+
+/* Whether anonymous memory lies where a file's code was loaded: in the program's own code, or
+ * between two mappings of one file. It may then hold a copy of that code, which need not keep frame
+ * pointers. Overwrites s->found. */
+GLOBAL may_be_moved_text(struct scratch *s, __u64 start, __u64 end)
+{
+    if (!s)
+        return false;
+    struct task_struct *task = current_task();
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    struct mm_struct___code *code = (void *)mm;
+    if (start < BPF_CORE_READ(code, end_code) && end > BPF_CORE_READ(mm, start_code))
+        return true;
+    if (!find_mapping(s, end, 0) || !s->found.key.inode || !s->found.offset)
+        return false;
+    __u64 above = s->found.key.inode;
+    /* A library's code may also be its first segment. */
+    return s->found.offset <= end - start + STACK_PAGE ||
+           (find_mapping(s, start - 1, 0) && s->found.key.inode == above);
+}
+
 /* Makes s->walk.current the code at an address. False if there is none, or no table for it. */
 GLOBAL enter_mapping(struct scratch *s, __u64 address)
 {
@@ -145,7 +180,8 @@ GLOBAL enter_mapping(struct scratch *s, __u64 address)
             table->used = (__u32)s->stamp;
         mapping.bias = mapping.start - s->found.offset;
         mapping.tag = (__u64)table->file_id << OFFSET_BITS;
-    } else if (mapping.start == uprobe_page(current_task())) {
+    } else if (mapping.start == uprobe_page(current_task()) ||
+               may_be_moved_text(s, mapping.start, mapping.start + mapping.size)) {
         return false;
     }
     mapping.to_frame = mapping.tag - mapping.bias;

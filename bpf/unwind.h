@@ -347,4 +347,7 @@ static __always_inline void walk_user_stack(struct scratch *s, struct task_struc
     s->walk.frames = s->walk.window_size = s->walk.current.size = 0;
     move_window(s, s->walk.sp);
     LOOP(walk_on, s, MAX_STACK + 1);
+    __u64 map_size = s->head.key.pid ? perf_map_size(s) : 0;
+    if (map_size)
+        add_word(s, map_size);
 }

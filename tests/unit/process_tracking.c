@@ -203,7 +203,8 @@ static void a_listing_ends_only_the_mappings_that_it_could_have_shown(void **sta
     map(world, PARENT, 2, 30, 1, 10); /* not executable for a moment, as the listing was read */
     map(world, PARENT, 2, 30, 1, 35);
     map(world, PARENT, 2, 40, 1, 35); /* too new */
-    struct mapped_range ranges[] = {{4 * PAGE, 5 * PAGE, 3 * PAGE}, {21 * PAGE, 22 * PAGE, 0}};
+    struct mapped_range ranges[] = {{4 * PAGE, 5 * PAGE, 3 * PAGE, false},
+                                    {21 * PAGE, 22 * PAGE, 0, false}};
     address_spaces_reconcile(world->spaces,
                              &(struct maps_listing){PARENT, at(30), at(40), {ranges, 2, 2}});
     const int pages[] = {4, 10, 20, 21, 30, 40}, before[] = {0, 1, 1, 2, 2, 2},
@@ -294,9 +295,40 @@ static void a_probed_file_is_reported_while_no_process_maps_it(void **state)
     assert_int_equal(world->withdrawn, 0);
 }
 
+/* Gives every file one inode number, as snapshots of btrfs do. */
+static void identify_as_twin(void *context, int fd, struct identity *identity)
+{
+    identify(context, fd, identity);
+    identity->inode_number = 257;
+}
+
+static void files_with_one_path_and_inode_number_are_told_apart(void **state)
+{
+    (void)state;
+    SCOPED(world) struct world *world = world_new(FILES);
+    struct files *files = files_new((struct files_hooks){.identify = identify_as_twin}, FILES);
+    SCOPED(fd) int fd = dup(world->fds[0]);
+    SCOPED(heap) char *path = xformat("/proc/self/fd/%d", fd);
+    const struct mapped_file mapped = {PARENT, PAGE, 2 * PAGE, .inode = 257, .path = path};
+    bool presumed;
+    for (int i = 0; i < 4; i++) {
+        dup2(world->fds[i % 2], fd);
+        const struct file *file =
+            files_open_mapped(files, &mapped, (struct process_root){OWN_ROOT, true}, &presumed);
+        assert_non_null(file);
+        assert_int_equal(file->when_opened.inode, file_identity_of(fd).inode);
+        assert_true(presumed);
+    }
+    /* Where the process's root is not known, its path may lead to the other one. */
+    assert_null(
+        files_open_mapped(files, &mapped, (struct process_root){OWN_ROOT, false}, &presumed));
+    files_free(files);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(files_with_one_path_and_inode_number_are_told_apart),
         cmocka_unit_test(any_moment_agrees_with_a_model),
         cmocka_unit_test(a_process_is_kept_for_the_hits_before_its_exit),
         cmocka_unit_test(a_listing_ends_only_the_mappings_that_it_could_have_shown),

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -40,4 +41,22 @@ bool file_is_same(struct file_identity a, struct file_identity b)
 bool file_is_unchanged(struct file_identity before, struct file_identity now)
 {
     return file_is_same(before, now) && before.size == now.size && before.modified == now.modified;
+}
+
+uint64_t file_tail_hash(int fd, uint64_t end, size_t length)
+{
+    uint64_t hash = 0;
+    for (uint64_t at = end > length ? end - length : 0; at < end;) {
+        uint64_t words[512] = {0};
+        size_t wanted = end - at < sizeof(words) ? end - at : sizeof(words);
+        ssize_t got = pread(fd, words, wanted, (off_t)at);
+        if (got <= 0)
+            return ~hash;
+        for (size_t i = 0; i * sizeof(*words) < (size_t)got; i++) {
+            hash = (hash + words[i] + 1) * UINT64_C(0x9e3779b97f4a7c15);
+            hash ^= hash >> 32;
+        }
+        at += (uint64_t)got;
+    }
+    return hash;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* It has no padding, so it can be the key of a map. All zeros stands for a file that could not be
@@ -22,3 +23,6 @@ struct file_identity file_identity_at(const char *path);
 bool file_is_same(struct file_identity a, struct file_identity b);
 /* Whether a file still has the size and modification time that it had. */
 bool file_is_unchanged(struct file_identity before, struct file_identity now);
+/* A hash of the `length` bytes before offset `end`, or of all if there are fewer. 0 if `end` is 0.
+ * A file that has become shorter than `end` gives another hash than it did. */
+uint64_t file_tail_hash(int fd, uint64_t end, size_t length);

@@ -1,9 +1,16 @@
 #include "object/object.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/file_identity.h"
+#include "base/notice.h"
+
+#define HEAD_SIZE 4096
+#define TAIL_SIZE_WITHOUT_BUILD_ID (256 << 10)
 
 struct object *object_new(enum object_kind kind, const char *path)
 {
@@ -13,7 +20,8 @@ struct object *object_new(enum object_kind kind, const char *path)
     object->kind = kind;
     object->serial = ++serials;
     object->path = xstrdup(path);
-    object->fd = -1;
+    object->map_fd = object->fd = -1;
+    object->map_end = UINT64_MAX;
     object->root = OWN_ROOT;
     return object;
 }
@@ -26,11 +34,41 @@ void object_set_root(struct object *object, int root)
         object->root = OWN_ROOT - 1;
 }
 
+/* The start of a file has its build-id and program headers, and the end its section headers. Where
+ * no build-id vouches for the rest, more of the end is taken, which is where the symbols are. */
+static uint64_t fingerprint_of(const struct object *object, uint64_t size)
+{
+    size_t tail = *object->build_id.hex ? HEAD_SIZE : TAIL_SIZE_WITHOUT_BUILD_ID;
+    return size + file_tail_hash(object->fd, size < HEAD_SIZE ? size : HEAD_SIZE, HEAD_SIZE) * 3 +
+           file_tail_hash(object->fd, size, tail);
+}
+
+bool object_is_overwritten(const struct object *object)
+{
+    struct stat status;
+    if (object->overwritten || !object->checked_at || fstat(object->fd, &status) ||
+        clock_nanoseconds(status.st_ctim) == object->checked_at)
+        return object->overwritten;
+    struct object *shared = (struct object *)object;
+    if (fingerprint_of(object, (uint64_t)status.st_size) == object->fingerprint)
+        shared->checked_at = clock_nanoseconds(status.st_ctim);
+    else if (!atomic_exchange(&shared->overwritten, true))
+        notice_once(
+            NOTICE_WARNING,
+            "%s was overwritten in place; frames in its earlier contents may have no names\n"
+            "to keep them, replace the file with mv or install rather than cp",
+            object->path);
+    return object->overwritten;
+}
+
 static struct object *from_elf(struct elf_file *file, int root)
 {
     struct object *object = object_new(OBJECT_FILE, file->path);
     object->fd = take_fd(&file->fd);
     object->build_id = file->build_id;
+    struct file_identity identity = file_identity_of(object->fd);
+    object->checked_at = identity.changed;
+    object->fingerprint = fingerprint_of(object, identity.size);
     VEC_EACH(segment, &file->segments)
         VEC_PUSH(&object->segments, *segment);
     object_set_root(object, root);
@@ -73,6 +111,9 @@ void object_release(struct object *object)
         if (object->extensions[i].data)
             object->extensions[i].destroy(object->extensions[i].data);
     object_release(object->parent);
+    object_release(object->inherited);
+    if (object->map_fd >= 0)
+        close(object->map_fd);
     fd_guard(&object->fd);
     fd_guard(&object->root);
     VEC_FREE(&object->segments);
@@ -100,6 +141,8 @@ void object_extend(struct object *object, enum object_extension which, void *dat
 struct elf_file *object_open_elf(const struct object *object)
 {
     SCOPED(elf_file) struct elf_file *file = NULL;
+    if (object_is_overwritten(object))
+        return NULL;
     if (object->fd >= 0)
         error_free(elf_file_open(object->fd, object->path, &file));
     else if (object->recorded && object->kind == OBJECT_FILE && *object->build_id.hex)

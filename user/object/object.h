@@ -23,7 +23,19 @@ enum object_extension {
     EXTENSION_FALLBACK_NAMES,
     EXTENSION_SYMBOLIZER,
     EXTENSION_UNWIND_INFO,
+    EXTENSION_JIT,
     EXTENSIONS
+};
+
+#define PERF_MAP_TAIL 512 /* the bytes that `tail_hash` covers */
+
+/* How much of a JIT's perf map had been written at some moment, as offsets in the file. */
+struct perf_map_extent {
+    uint64_t start;    /* the lines before this are an earlier process's */
+    uint64_t certain;  /* the lines before this had been written */
+    uint64_t possible; /* the lines from here on had not */
+    /* file_tail_hash at an offset not below `possible`, which shows if the file is written anew. */
+    uint64_t checked_size, tail_hash;
 };
 
 struct object {
@@ -42,7 +54,16 @@ struct object {
     uint64_t anchor; /* the link-time address that the kernel's _stext is taken to have */
     uint64_t slide;  /* of the kernel or a module's section: run-time minus link-time address */
     char *map_path;  /* of a JIT's perf map, under `root` */
-    struct object *parent; /* held; in a recording, the JIT that this is one function of */
+    /* Held: the JIT that this is one moment of, or in a recording one function of. */
+    struct object *parent;
+    struct perf_map_extent extent; /* of a moment of a JIT */
+    struct object *inherited;      /* held; of a JIT: that of the parent process, at the fork */
+    atomic_int map_fd;             /* a JIT's perf map once the drain has opened it, or -1 */
+    _Atomic uint64_t map_end;      /* its size when the program ended; until then UINT64_MAX */
+
+    uint64_t fingerprint;        /* of the file's contents when it was opened */
+    _Atomic uint64_t checked_at; /* the file's ctime when the fingerprint last matched */
+    atomic_bool overwritten;
 
     struct {
         void *data;
@@ -68,6 +89,10 @@ void objects_guard(struct objects *objects);
 void object_set_root(struct object *object, int root);
 void object_extend(struct object *object, enum object_extension which, void *data,
                    void (*destroy)(void *data));
+/* Whether other contents have been written over the file since it was opened, in which case what is
+ * read from it, even through an older handle, is not this object's. Warns the first time. It costs
+ * an fstat while the file is untouched. */
+bool object_is_overwritten(const struct object *object);
 /* The caller's own handle on the file, or NULL. */
 struct elf_file *object_open_elf(const struct object *object);
 

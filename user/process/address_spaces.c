@@ -1,17 +1,19 @@
 #include "process/address_spaces.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/thread.h"
+#include "process/moved_text.h"
 
 #define FOREVER UINT64_MAX
 #define REREAD_PERIOD (200 * MILLISECOND)
 /* A process is checked for munmap soon after it maps something, and then ever less often. */
 #define FIRST_CHECK (2 * SECOND)
+#define HUGE_PAGE (UINT64_C(2) << 20)
 #define LONGEST_CHECK_PERIOD (600 * SECOND)
 
 /* A process's root directory. It is kept open, since files are looked for after the process has
@@ -30,8 +32,12 @@ struct dated_mapping {
 struct process {
     VEC(struct dated_mapping) history; /* later ones hide earlier ones */
     struct root *root;                 /* NULL for the tracer's own */
-    struct object *generated;
-    uint64_t exited; /* when its first thread ended, or 0 */
+    bool root_confirmed;
+    uint64_t born;            /* the time of its last fork or exec, or 0 */
+    struct object *generated; /* its JIT, or NULL */
+    struct object *earlier;   /* the JIT that ended last, while hits from before `born` may come */
+    uint64_t copied_code;     /* an address in the code that it may be about to move, or 0 */
+    uint64_t exited;          /* when its first thread ended, or 0 */
     uint64_t last_read;
     uint64_t last_mapped, next_check; /* 0 until an event adds a mapping */
 
@@ -44,6 +50,9 @@ struct address_spaces {
     struct map processes;
     mapping_listener *listener;
     void *context;
+    struct code_hooks hooks;
+    struct object *unknown_jit;
+    uint64_t moves;
     uint64_t lost_track; /* when events were last lost */
 };
 
@@ -52,7 +61,13 @@ struct address_spaces *address_spaces_new(struct files *files, mapping_listener 
 {
     struct address_spaces *spaces = NEW(struct address_spaces);
     *spaces = (struct address_spaces){.files = files, .listener = listener, .context = context};
+    spaces->unknown_jit = object_new(OBJECT_JIT, "[jit]");
     return spaces;
+}
+
+void address_spaces_set_hooks(struct address_spaces *spaces, struct code_hooks hooks)
+{
+    spaces->hooks = hooks;
 }
 
 static void set_root(struct process *process, struct root *root)
@@ -76,6 +91,7 @@ static void look_up_root(struct process *process, uint32_t pid)
     int fd;
     if (!proc_open_root(pid, &fd))
         return;
+    process->root_confirmed = true;
     struct root *root = fd == OWN_ROOT ? NULL : NEW(struct root);
     if (root)
         root->fd = fd;
@@ -117,15 +133,18 @@ static void free_process(void *data)
         release_mapping(&dated->mapping);
     VEC_FREE(&process->history);
     drop_snapshot(process);
-    object_release(process->generated);
+    jit_release(process->generated);
+    jit_release(process->earlier);
     set_root(process, NULL);
     free(process);
 }
 
 void address_spaces_free(struct address_spaces *spaces)
 {
-    if (spaces)
-        map_clear(&spaces->processes, free_process);
+    if (!spaces)
+        return;
+    map_clear(&spaces->processes, free_process);
+    object_release(spaces->unknown_jit);
     free(spaces);
 }
 
@@ -150,41 +169,105 @@ static void end_mappings(struct process *process, uint64_t time)
             set_end(process, dated, time);
 }
 
-static struct object *generated_code(struct process *process, uint32_t pid)
+static struct object *generated_code(struct address_spaces *spaces, struct process *process,
+                                     uint32_t pid, struct object *parent)
 {
-    if (!process->generated) {
-        process->generated = object_new(OBJECT_JIT, "[jit]");
-        process->generated->map_path =
-            xformat("/tmp/perf-%" PRIu64 ".map", proc_status_number(pid, "NSpid") ?: pid);
-        object_set_root(process->generated, root_of(process));
-    }
+    if (!process->generated)
+        process->generated =
+            jit_new(&spaces->hooks.jit, &(struct jit_origin){pid, root_of(process), process->born,
+                                                             parent, process->earlier});
     return process->generated;
 }
 
-static bool is_anonymous(const struct mapped_file *mapped)
+static struct file *open_file(struct address_spaces *spaces, const struct process *process,
+                              const struct mapped_file *mapped, bool *presumed)
 {
-    const char *path = mapped->path;
-    return !*path || starts_with(path, "//anon") || starts_with(path, "[anon") ||
-           starts_with(path, "[heap") || starts_with(path, "[stack") ||
-           starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage");
+    return files_open_mapped(spaces->files, mapped,
+                             (struct process_root){root_of(process), process->root_confirmed},
+                             presumed);
+}
+
+/* Gives the mapping the file, if that has code at this offset. */
+static bool takes_place_of(struct mapping *mapping, struct file *file, uint64_t offset)
+{
+    if (!moved_text_overlaps_code(file->object, offset, mapping->end - mapping->start))
+        return false;
+    mapping->file = file;
+    mapping->offset = offset;
+    return true;
+}
+
+/* Whether a file that is loaded as `neighbour` shows would have its code where the mapping is. */
+static bool takes_place_beside(struct mapping *mapping, struct file *file,
+                               const struct mapped_file *neighbour)
+{
+    uint64_t page = (uint64_t)getpagesize();
+    VEC_EACH(seen, &file->object->segments) {
+        if (neighbour->offset < seen->offset / page * page ||
+            neighbour->offset >= seen->offset + seen->file_size)
+            continue;
+        uint64_t bias = neighbour->start - neighbour->offset + seen->offset - seen->address;
+        VEC_EACH(code, &file->object->segments) {
+            uint64_t start = bias + code->address;
+            if ((code->flags & PF_X) && start < mapping->end &&
+                start + code->file_size > mapping->start &&
+                mapping->end <= roundup(start + code->file_size, HUGE_PAGE) &&
+                takes_place_of(mapping, file, mapping->start - start + code->offset))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Finds the file whose code was where a mapping of no known file is: by the mapping that it
+ * replaces, or by what is left of the file around it. */
+static bool find_original(struct address_spaces *spaces, const struct process *process,
+                          struct neighbours neighbours, struct mapping *mapping)
+{
+    for (size_t i = process->history.count; i--;) {
+        const struct dated_mapping *dated = &process->history.items[i];
+        const struct mapping *old = &dated->mapping;
+        if (dated->until == FOREVER && old->file && old->start < mapping->end &&
+            old->end > mapping->start && mapping->start >= old->start / HUGE_PAGE * HUGE_PAGE &&
+            mapping->end <= roundup(old->end, HUGE_PAGE) &&
+            takes_place_of(mapping, old->file, mapping->start - old->start + old->offset))
+            return true;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(neighbours.sides); i++) {
+        const struct mapped_file *neighbour = neighbours.sides[i];
+        struct file *file =
+            neighbour ? open_file(spaces, process, neighbour, &mapping->presumed) : NULL;
+        if (file && takes_place_beside(mapping, file, neighbour))
+            return true;
+    }
+    return false;
 }
 
 /* The result's object is held for the caller. */
 static struct mapping describe(struct address_spaces *spaces, struct process *process,
-                               const struct mapped_file *mapped)
+                               const struct mapped_file *mapped, struct neighbours neighbours)
 {
     struct mapping mapping = {.start = mapped->start, .end = mapped->end, .offset = mapped->offset};
+    bool anonymous = mapped_file_is_anonymous(mapped);
+    bool generated = anonymous || starts_with(mapped->path, "/memfd:");
     if (!strcmp(mapped->path, "[vdso]")) {
         mapping.offset = 0;
         mapping.file = mapped->start >> 32 ? files_vdso(spaces->files) : NULL;
-    } else if (mapped->inode && !is_anonymous(mapped)) {
-        mapping.file = files_open_mapped(spaces->files, mapped, root_of(process));
+    } else if (mapped->inode && !anonymous) {
+        mapping.file = open_file(spaces, process, mapped, &mapping.presumed);
+    }
+    /* libhugetlbfs copies code into a file of hugetlbfs, which has this in its name. */
+    if (!mapping.file && (generated || strstr(mapped->path, "/libhugetlbfs.")) &&
+        find_original(spaces, process, neighbours, &mapping)) {
+        mapping.kind = MAPPING_MOVED;
+        mapping.serial = ++spaces->moves;
+        generated_code(spaces, process, mapped->pid, NULL);
     }
     if (mapping.file) {
         mapping.object = object_hold(mapping.file->object);
-    } else if (is_anonymous(mapped) || starts_with(mapped->path, "/memfd:")) {
+    } else if (generated) {
         mapping.kind = MAPPING_GENERATED;
-        mapping.object = object_hold(generated_code(process, mapped->pid));
+        mapping.object = object_hold(generated_code(spaces, process, mapped->pid, NULL));
     } else {
         SCOPED(heap) char *path = mapped_file_path(mapped);
         mapping.kind = MAPPING_UNREADABLE;
@@ -201,15 +284,16 @@ static bool covers(const struct mapping *outer, const struct mapping *inner)
 /* Whether `old` already says all that `new` does, as when mprotect restores part of it. */
 static bool includes(const struct mapping *old, const struct mapping *new)
 {
-    return old->object == new->object &&covers(old, new) &&
+    return old->object == new->object && old->kind == new->kind &&covers(old, new) &&
            (new->kind == MAPPING_GENERATED || old->start - old->offset == new->start - new->offset);
 }
 
 /* Returns false if the mapping was known already. */
 static bool add_mapping(struct address_spaces *spaces, struct process *process,
-                        const struct mapped_file *mapped, uint64_t since)
+                        const struct mapped_file *mapped, struct neighbours neighbours,
+                        uint64_t since)
 {
-    struct mapping mapping = describe(spaces, process, mapped);
+    struct mapping mapping = describe(spaces, process, mapped, neighbours);
     SCOPED(object) struct object *held = mapping.object;
     bool hidden = false;
     for (size_t i = process->history.count; i--;) {
@@ -231,6 +315,8 @@ static bool add_mapping(struct address_spaces *spaces, struct process *process,
     add_to_history(process, &mapping, since);
     if (mapping.file)
         spaces->listener(spaces->context, mapped->pid, mapping.file);
+    if (mapping.kind == MAPPING_MOVED && spaces->hooks.moved)
+        spaces->hooks.moved(spaces->hooks.jit.context, mapped->pid, &mapping);
     return true;
 }
 
@@ -240,10 +326,11 @@ struct reading {
     uint64_t since;
 };
 
-static void add_from_proc(void *context, const struct mapped_file *mapped)
+static void add_from_proc(void *context, const struct mapped_file *mapped,
+                          struct neighbours neighbours)
 {
     const struct reading *reading = context;
-    add_mapping(reading->spaces, reading->process, mapped, reading->since);
+    add_mapping(reading->spaces, reading->process, mapped, neighbours, reading->since);
 }
 
 void address_spaces_read(struct address_spaces *spaces, uint32_t pid, uint64_t since)
@@ -251,7 +338,7 @@ void address_spaces_read(struct address_spaces *spaces, uint32_t pid, uint64_t s
     struct process *process = process_of(spaces, pid);
     process->last_read = clock_now();
     look_up_root(process, pid);
-    if (!proc_each_mapping(pid, add_from_proc, &(struct reading){spaces, process, since}))
+    if (!proc_each_mapping_in_place(pid, add_from_proc, &(struct reading){spaces, process, since}))
         process->exited = process->last_read;
 }
 
@@ -265,20 +352,45 @@ void address_spaces_refresh(struct address_spaces *spaces, uint32_t pid)
                         process->history.count || spaces->lost_track ? clock_now() : 0);
 }
 
+/* Whether the size is that of a mapping, or of the huge pages within or around it. */
+static bool is_size_of(const struct mapping *code, uint64_t size)
+{
+    return size == code->end - code->start ||
+           size == code->end / HUGE_PAGE * HUGE_PAGE - roundup(code->start, HUGE_PAGE) ||
+           size == roundup(code->end, HUGE_PAGE) - code->start / HUGE_PAGE * HUGE_PAGE;
+}
+
 void address_spaces_map(struct address_spaces *spaces, const struct mapped_file *mapped)
 {
     struct process *process = process_of(spaces, mapped->pid);
-    if (!add_mapping(spaces, process, mapped, mapped->time))
+    if (!add_mapping(spaces, process, mapped, (struct neighbours){0}, mapped->time))
         return;
     process->last_mapped = mapped->time;
     process->next_check = MIN(process->next_check ?: FOREVER, mapped->time + FIRST_CHECK);
+    if (VEC_LAST(&process->history)->mapping.kind == MAPPING_MOVED)
+        process->copied_code = 0;
+    if (VEC_LAST(&process->history)->mapping.kind != MAPPING_GENERATED)
+        return;
+    VEC_EACH(dated, &process->history) {
+        const struct mapping *code = &dated->mapping;
+        if (dated->until == FOREVER && code->kind == MAPPING_FILE && code->file->probed &&
+            is_size_of(code, mapped->end - mapped->start)) {
+            process->copied_code = code->start;
+            process->next_check = mapped->time;
+        }
+    }
 }
 
 static void start_afresh(struct process *process, uint64_t time)
 {
     end_mappings(process, time);
-    object_release(TAKE(process->generated));
-    process->exited = 0;
+    jit_end(process->generated, time);
+    if (process->generated) {
+        jit_release(process->earlier);
+        process->earlier = TAKE(process->generated);
+    }
+    process->born = time;
+    process->exited = process->copied_code = 0;
 }
 
 void address_spaces_fork(struct address_spaces *spaces, uint32_t parent_pid, uint32_t child_pid,
@@ -286,28 +398,47 @@ void address_spaces_fork(struct address_spaces *spaces, uint32_t parent_pid, uin
 {
     struct process *child = process_of(spaces, child_pid);
     const struct process *parent = map_get(&spaces->processes, KEY(parent_pid));
-    if (!parent || parent == child)
+    if (parent == child)
         return;
     start_afresh(child, time);
+    if (!parent)
+        return;
     set_root(child, parent->root);
-    child->generated = object_hold(parent->generated);
-    VEC_EACH(dated, &parent->history)
+    child->root_confirmed = parent->root_confirmed;
+    if (parent->generated)
+        generated_code(spaces, child, child_pid, parent->generated);
+    VEC_EACH(dated, &parent->history) {
+        struct mapping mapping = dated->mapping;
+        if (mapping.kind == MAPPING_GENERATED)
+            mapping.object = child->generated;
         if (dated->until == FOREVER)
-            add_to_history(child, &dated->mapping, time);
+            add_to_history(child, &mapping, time);
+    }
 }
 
 void address_spaces_exec(struct address_spaces *spaces, uint32_t pid, uint64_t time)
 {
     struct process *process = process_of(spaces, pid);
     start_afresh(process, time);
+    process->root_confirmed = false;
     look_up_root(process, pid);
 }
 
 void address_spaces_exit(struct address_spaces *spaces, uint32_t pid, uint64_t time)
 {
     struct process *process = map_get(&spaces->processes, KEY(pid));
-    if (process)
-        process->exited = time;
+    if (!process)
+        return;
+    process->exited = time;
+    if (process->generated)
+        jit_observe(process->generated);
+    /* A JIT whose memory only happens to have that size is known by its perf map. */
+    if (!process->copied_code || !spaces->hooks.ended_after_copy || process->generated->map_fd >= 0)
+        return;
+    VEC_EACH(dated, &process->history)
+        if (dated->until == FOREVER && dated->mapping.kind == MAPPING_FILE &&
+            dated->mapping.start == process->copied_code)
+            spaces->hooks.ended_after_copy(spaces->hooks.jit.context, pid, &dated->mapping);
 }
 
 void address_spaces_lose_track(struct address_spaces *spaces, uint64_t time)
@@ -336,12 +467,32 @@ static bool is_listed(const struct maps_listing *listing, const struct mapping *
     return false;
 }
 
+/* Whether anonymous memory has taken the place of a file's mapping with no event, by mremap. */
+static bool replaces_file(const struct process *process, const struct mapped_range *range,
+                          uint64_t listed)
+{
+    for (size_t i = process->history.count; range->anonymous && i--;) {
+        const struct dated_mapping *dated = &process->history.items[i];
+        if (dated->until == FOREVER && dated->mapping.start < range->end &&
+            dated->mapping.end > range->start)
+            return dated->mapping.kind == MAPPING_FILE && dated->confirmed < listed;
+    }
+    return false;
+}
+
 void address_spaces_reconcile(struct address_spaces *spaces, const struct maps_listing *listing)
 {
     struct process *process = map_get(&spaces->processes, KEY(listing->pid));
     /* A process that shows no code is on its way out, and may still fire probes. */
     if (!process || !listing->ranges.count)
         return;
+    if (listing->began > process->last_mapped)
+        process->copied_code = 0;
+    VEC_EACH(range, &listing->ranges)
+        if (replaces_file(process, range, listing->began))
+            add_mapping(spaces, process,
+                        &(struct mapped_file){listing->pid, range->start, range->end, .path = ""},
+                        (struct neighbours){0}, listing->ended);
     VEC_EACH(dated, &process->history)
         if (dated->until == FOREVER && dated->confirmed < listing->began &&
             !is_listed(listing, &dated->mapping))
@@ -376,6 +527,25 @@ static void take_snapshot(struct process *process, uint64_t time)
     }
 }
 
+/* The JIT of a hit, or NULL. Around an exec, a hit without a time is placed by its address; an
+ * address of 0 stands for any. */
+static struct object *jit_at(const struct process *process, uint64_t time, uint64_t address)
+{
+    if (!process->earlier || time >= process->born)
+        return process->generated;
+    struct object *found = NULL;
+    VEC_EACH(dated, &process->history) {
+        const struct mapping *mapping = &dated->mapping;
+        if (mapping->kind != MAPPING_GENERATED || !held_at(dated, time) ||
+            (address && (address < mapping->start || address >= mapping->end)))
+            continue;
+        if (found && found != mapping->object)
+            return NULL;
+        found = mapping->object;
+    }
+    return found;
+}
+
 struct snapshot *address_spaces_snapshot(struct address_spaces *spaces, uint32_t pid, uint64_t time)
 {
     if (!pid)
@@ -383,8 +553,13 @@ struct snapshot *address_spaces_snapshot(struct address_spaces *spaces, uint32_t
     struct process *process = process_of(spaces, pid);
     if (!process->history.count)
         address_spaces_refresh(spaces, pid);
-    if (!process->snapshot || time < process->snapshot_since || time >= process->snapshot_until)
+    struct object *jit = jit_at(process, time, 0);
+    SCOPED(object) struct object *moment = jit ? jit_moment(jit, time, SIZE_NOT_NOTED) : NULL;
+    if (!process->snapshot || time < process->snapshot_since || time >= process->snapshot_until ||
+        process->snapshot->jit != moment) {
         take_snapshot(process, time);
+        process->snapshot->jit = TAKE(moment);
+    }
     return snapshot_hold(process->snapshot);
 }
 
@@ -395,7 +570,7 @@ struct object *address_spaces_find_data(struct address_spaces *spaces, uint32_t 
     for (size_t i = process ? process->history.count : 0; i--;) {
         const struct mapping *mapping = &process->history.items[i].mapping;
         uint64_t bias;
-        if (mapping->kind != MAPPING_FILE || !held_at(&process->history.items[i], time) ||
+        if (!mapping->file || !held_at(&process->history.items[i], time) ||
             !segments_bias(&mapping->object->segments, mapping->start, mapping->offset, &bias))
             continue;
         *link_address = address - bias;
@@ -406,10 +581,15 @@ struct object *address_spaces_find_data(struct address_spaces *spaces, uint32_t 
     return NULL;
 }
 
-struct object *address_spaces_generated_code(const struct address_spaces *spaces, uint32_t pid)
+struct object *address_spaces_generated_code(struct address_spaces *spaces, uint32_t pid,
+                                             uint64_t time, uint64_t address, uint64_t map_size)
 {
-    const struct process *process = map_get(&spaces->processes, KEY(pid));
-    return process ? process->generated : NULL;
+    struct process *process = map_get(&spaces->processes, KEY(pid));
+    struct object *jit = process ? jit_at(process, time, address) : NULL;
+    if (!jit)
+        return object_hold(spaces->unknown_jit);
+    process->copied_code = 0;
+    return jit_moment(jit, time, map_size);
 }
 
 struct sweep {
@@ -424,11 +604,17 @@ static bool sweep_process(struct map_entry *entry, void *context)
     uint32_t pid = *(const uint32_t *)map_key(entry);
     if (process->exited && process->exited < sweep->horizon) {
         /* Its other threads may have run until now. */
-        if (proc_is_gone(pid))
+        if (proc_is_gone(pid)) {
             end_mappings(process, clock_now());
-        else if (proc_is_running(pid))
+            jit_end(process->generated, clock_now());
+        } else if (proc_is_running(pid)) {
             VEC_PUSH(&sweep->findings->escaped, pid);
+        }
     }
+    if (process->generated)
+        jit_observe(process->generated);
+    if (process->born + FIRST_CHECK < sweep->horizon)
+        jit_release(TAKE(process->earlier));
     if (process->next_check && process->next_check <= sweep->horizon) {
         VEC_PUSH(&sweep->findings->to_reconcile, pid);
         uint64_t quiet_for = sweep->horizon - MIN(process->last_mapped, sweep->horizon);

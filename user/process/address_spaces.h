@@ -4,6 +4,7 @@
 #pragma once
 
 #include "process/files.h"
+#include "process/jit.h"
 #include "process/snapshot.h"
 
 struct address_spaces;
@@ -14,6 +15,18 @@ typedef void mapping_listener(void *context, uint32_t pid, struct file *file);
 RETURNS_NONNULL struct address_spaces *
 address_spaces_new(struct files *files, mapping_listener *listener, void *context);
 void address_spaces_free(struct address_spaces *spaces);
+
+struct code_hooks {
+    struct jit_hooks jit; /* its context serves the others too */
+    /* A process has a MAPPING_MOVED. */
+    void (*moved)(void *context, uint32_t pid, const struct mapping *mapping);
+    /* A process ended just after it made anonymous memory of the size of a probed file's code
+     * executable. mremap sends no event, so this is all that shows of a move by mremap. */
+    void (*ended_after_copy)(void *context, uint32_t pid, const struct mapping *original);
+};
+
+/* Optional, and before any process is known. */
+void address_spaces_set_hooks(struct address_spaces *spaces, struct code_hooks hooks);
 
 /* Reads a running process's mappings from /proc, as having held since that time. */
 void address_spaces_read(struct address_spaces *spaces, uint32_t pid, uint64_t since);
@@ -42,8 +55,11 @@ struct snapshot *address_spaces_snapshot(struct address_spaces *spaces, uint32_t
 /* The file that has code or data at an address, borrowed, and the link-time address; or NULL. */
 struct object *address_spaces_find_data(struct address_spaces *spaces, uint32_t pid, uint64_t time,
                                         uint64_t address, uint64_t *link_address);
-/* The object that stands for a process's JIT code, borrowed; or NULL. */
-struct object *address_spaces_generated_code(const struct address_spaces *spaces, uint32_t pid);
+/* The moment of the JIT that had code at an address, held for the caller; see jit_moment. If that
+ * JIT is not known, it is an object that gives no names. */
+RETURNS_NONNULL struct object *address_spaces_generated_code(struct address_spaces *spaces,
+                                                             uint32_t pid, uint64_t time,
+                                                             uint64_t address, uint64_t map_size);
 
 struct sweep_findings {
     struct numbers escaped;      /* processes that run on although the kernel reported their exit */

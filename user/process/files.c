@@ -60,6 +60,19 @@ static void assign_id(struct files *files, struct file *file)
     map_entry(&files->by_id, KEY(id))->value = file;
 }
 
+static void find_twins(struct files *files, struct file *file)
+{
+    const struct identity *ours = &file->identity;
+    MAP_EACH(entry, &files->by_key) {
+        struct file *other = entry->value;
+        const struct identity *theirs = &other->identity;
+        if (theirs->inode_number == ours->inode_number && theirs->generation == ours->generation &&
+            theirs->key.inode != ours->key.inode &&
+            !strcmp(path_base(other->object->path), path_base(file->object->path)))
+            other->has_twin = file->has_twin = true;
+    }
+}
+
 static struct file *add(struct files *files, struct object *object, const struct identity *identity)
 {
     ASSERT_THREAD(THREAD_DRAIN);
@@ -68,6 +81,7 @@ static struct file *add(struct files *files, struct object *object, const struct
                           .identity = *identity,
                           .last_used = clock_now(),
                           .when_opened = file_identity_of(object->fd)};
+    find_twins(files, file);
     map_entry(&files->by_key, KEY(identity->key))->value = file;
     assign_id(files, file);
     return file;
@@ -119,17 +133,52 @@ static struct file *accept_file(struct files *files, int opened, const struct ma
                                                               : NULL;
 }
 
-struct file *files_open_mapped(struct files *files, const struct mapped_file *mapped, int root)
+/* Like accept_file, but quick if `opened` is the file that the same report led to before. */
+static struct file *recognise(struct files *files, struct file *known, int opened,
+                              const struct mapped_file *mapped, int root)
+{
+    struct file_identity identity = file_identity_of(opened);
+    if (!known || memcmp(&identity, &known->when_opened, sizeof(identity)) != 0)
+        return accept_file(files, opened, mapped, root);
+    fd_guard(&opened);
+    return known;
+}
+
+/* btrfs reports one device for all its subvolumes, and stat gives each its own. An overlay may
+ * report the device and inode of any layer. */
+static bool report_is_unique(const struct file *file, const struct mapped_file *mapped)
+{
+    return file->when_opened.device == mapped->device && !file->when_opened.on_overlay &&
+           !file->has_twin;
+}
+
+static struct file *look_for(struct files *files, struct file *known,
+                             const struct mapped_file *mapped, struct process_root root,
+                             bool *presumed)
+{
+    struct file *file = recognise(files, known, mapped_file_open_in_proc(mapped), mapped, root.fd);
+    if (file)
+        return file;
+    *presumed = true;
+    file = recognise(files, known, file_open(root.fd, mapped->path), mapped, root.fd);
+    if (file)
+        return file->has_twin && !root.confirmed ? NULL : file;
+    return known && !known->has_twin ? known : NULL;
+}
+
+struct file *files_open_mapped(struct files *files, const struct mapped_file *mapped,
+                               struct process_root root, bool *presumed)
 {
     SCOPED(text) struct text key = {0};
     text_append(&key, (uint64_t[]){mapped->device, mapped->inode, mapped->generation},
                 3 * sizeof(uint64_t));
     text_add(&key, mapped->path);
     struct file *file = map_get(&files->by_report, key.data, key.length);
-    if (!file || !file_is_unchanged(file->when_opened, file_identity_of(file->object->fd))) {
-        file = accept_file(files, mapped_file_open_in_proc(mapped), mapped, root)
-                   ?: accept_file(files, file_open(root, mapped->path), mapped, root);
-        if (!file)
+    if (file && !file_is_unchanged(file->when_opened, file_identity_of(file->object->fd)))
+        file = NULL;
+    *presumed = false;
+    if (!file || !report_is_unique(file, mapped)) {
+        if (!(file = look_for(files, file, mapped, root, presumed)))
             return NULL;
         map_entry(&files->by_report, key.data, key.length)->value = file;
     }

@@ -21,6 +21,9 @@ struct file {
     _Atomic uint64_t table_requested; /* when its unwind table last was, or 0 */
     size_t mappings;                  /* in all address spaces */
     bool probed;                      /* some probe names it */
+    /* Another open file has its name, inode number and generation, as in two snapshots of btrfs.
+     * The kernel's report of a mapping does not tell them apart. */
+    bool has_twin;
     struct file_identity when_opened;
     uint64_t last_used, last_mapped, next_unmapped_report;
 };
@@ -44,8 +47,15 @@ void files_free(struct files *files);
 
 /* The file of an object that was opened elsewhere. If the file is known, it has another object. */
 RETURNS_NONNULL struct file *files_adopt(struct files *files, struct object *object);
-/* NULL if the very file that was mapped cannot be opened, or is no ELF file. */
-struct file *files_open_mapped(struct files *files, const struct mapped_file *mapped, int root);
+struct process_root {
+    int fd;
+    bool confirmed; /* seen in /proc since the last exec, and not just inherited */
+};
+
+/* NULL if the very file that was mapped cannot be opened, or is no ELF file. `presumed` tells that
+ * the process did not lead to the file, so that it may be a twin of the true one. */
+struct file *files_open_mapped(struct files *files, const struct mapped_file *mapped,
+                               struct process_root root, bool *presumed);
 /* NULL if this process has no vDSO. */
 struct file *files_vdso(struct files *files);
 /* NULL if no file has that id. */

@@ -13,6 +13,7 @@
 #include "base/parse.h"
 
 #define DELETED " (deleted)"
+#define START_TIME_FIELD 22
 
 struct error *proc_check(void)
 {
@@ -56,6 +57,19 @@ uint64_t proc_status_number(uint64_t pid, const char *field)
     return strtoull(strrchr(line, '\t') ?: "", NULL, 10);
 }
 
+uint64_t proc_start_time(uint64_t pid)
+{
+    SCOPED(heap) char *stat = file_contents("/proc/%" PRIu64 "/stat", pid);
+    const char *field = stat ? strrchr(stat, ')') : NULL;
+    for (int number = 2; field && number < START_TIME_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return 0;
+    uint64_t since_boot = strtoull(field, NULL, 10) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    uint64_t age = clock_read(CLOCK_BOOTTIME) - since_boot, now = clock_now();
+    return age < now ? now - age : 0;
+}
+
 bool proc_is_running(uint64_t pid)
 {
     SCOPED(heap) char *program = file_link("/proc/%" PRIu64 "/exe", pid);
@@ -86,6 +100,14 @@ uint32_t proc_namespace(const char *path)
     return stat(path, &status) ? 0 : (uint32_t)status.st_ino;
 }
 
+bool mapped_file_is_anonymous(const struct mapped_file *mapped)
+{
+    const char *path = mapped->path;
+    return !*path || starts_with(path, "//anon") || starts_with(path, "[anon") ||
+           starts_with(path, "[heap") || starts_with(path, "[stack") ||
+           starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage");
+}
+
 char *mapped_file_path(const struct mapped_file *mapped)
 {
     size_t length = strlen(mapped->path);
@@ -107,23 +129,34 @@ int mapped_file_open(const struct mapped_file *mapped, int root)
     return fd >= 0 || ends_with(mapped->path, DELETED) ? fd : file_open(root, mapped->path);
 }
 
+struct maps_line {
+    struct mapped_file mapped;
+    bool executable, private_file;
+};
+
 /* start-end perms offset major:minor inode path */
-static bool parse_mapping(char *line, struct mapped_file *mapped)
+static bool parse_mapping(char *line, struct maps_line *parsed)
 {
+    struct mapped_file *mapped = &parsed->mapped;
     mapped->start = strtoull(line, &line, 16);
     mapped->end = strtoull(line + (*line == '-'), &line, 16);
-    if (strlen(line) < 6 || line[3] != 'x')
+    if (strlen(line) < 6)
         return false;
+    parsed->executable = line[3] == 'x';
+    bool private = line[4] == 'p';
     mapped->offset = strtoull(line + 5, &line, 16);
     unsigned major = (unsigned)strtoul(line, &line, 16);
     mapped->device = makedev(major, (unsigned)strtoul(line + (*line == ':'), &line, 16));
     mapped->inode = strtoull(line, &line, 10);
     mapped->path = line + strspn(line, " ");
+    parsed->private_file = private && mapped->inode && !mapped_file_is_anonymous(mapped);
     return true;
 }
 
-bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped),
-                       void *context)
+bool proc_each_mapping_in_place(uint32_t pid,
+                                void (*visit)(void *context, const struct mapped_file *mapped,
+                                              struct neighbours neighbours),
+                                void *context)
 {
     SCOPED(heap) char *maps = file_contents("/proc/%" PRIu32 "/maps", pid);
     if (maps && !*maps) {
@@ -136,18 +169,48 @@ bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct m
             maps = file_contents("/proc/%" PRIu32 "/maps", pid);
         }
     }
+    SCOPED(vec) VEC(struct maps_line) lines = {0};
     for (char *rest = maps, *line; maps && (line = strtok_r(rest, "\n", &rest));) {
-        struct mapped_file mapped = {.pid = pid};
-        if (parse_mapping(line, &mapped))
-            visit(context, &mapped);
+        struct maps_line parsed = {.mapped.pid = pid};
+        if (parse_mapping(line, &parsed))
+            VEC_PUSH(&lines, parsed);
+    }
+    VEC_EACH(line, &lines) {
+        struct neighbours neighbours = {0};
+        if (line > lines.items && line[-1].private_file)
+            neighbours.sides[0] = &line[-1].mapped;
+        if (line < VEC_LAST(&lines) && line[1].private_file)
+            neighbours.sides[1] = &line[1].mapped;
+        if (line->executable)
+            visit(context, &line->mapped, neighbours);
     }
     return maps;
+}
+
+struct visitor {
+    void (*visit)(void *context, const struct mapped_file *mapped);
+    void *context;
+};
+
+static void visit_alone(void *context, const struct mapped_file *mapped,
+                        struct neighbours neighbours)
+{
+    (void)neighbours;
+    const struct visitor *visitor = context;
+    visitor->visit(visitor->context, mapped);
+}
+
+bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped),
+                       void *context)
+{
+    return proc_each_mapping_in_place(pid, visit_alone, &(struct visitor){visit, context});
 }
 
 static void add_range(void *context, const struct mapped_file *mapped)
 {
     struct maps_listing *listing = context;
-    VEC_PUSH(&listing->ranges, (struct mapped_range){mapped->start, mapped->end, mapped->offset});
+    VEC_PUSH(&listing->ranges, (struct mapped_range){mapped->start, mapped->end, mapped->offset,
+                                                     mapped_file_is_anonymous(mapped)});
 }
 
 struct maps_listing proc_list_mappings(uint32_t pid)

@@ -11,6 +11,8 @@ void proc_all_processes(struct numbers *pids);
 void proc_threads(uint64_t pid, struct numbers *tids);
 /* The last number of a line of /proc/PID/status, such as "Tgid"; 0 if there is none. */
 uint64_t proc_status_number(uint64_t pid, const char *field);
+/* When the process was forked, by clock_now() and to a hundredth of a second; or 0. */
+uint64_t proc_start_time(uint64_t pid);
 /* Whether the process exists and its first thread has not ended. */
 bool proc_is_running(uint64_t pid);
 /* Whether no process has that number, not even a zombie. */
@@ -29,6 +31,8 @@ struct mapped_file {
     const char *path;
 };
 
+bool mapped_file_is_anonymous(const struct mapped_file *mapped);
+
 /* Opens a mapping's file through /proc/PID/map_files, which works after it was deleted; or -1. */
 int mapped_file_open_in_proc(const struct mapped_file *mapped);
 /* The same, or else whatever file has its path under `root` now. */
@@ -40,8 +44,21 @@ RETURNS_NONNULL char *mapped_file_path(const struct mapped_file *mapped);
 bool proc_each_mapping(uint32_t pid, void (*visit)(void *context, const struct mapped_file *mapped),
                        void *context);
 
+/* The mappings next below and above another, each if it is a private one of a file, or else NULL.
+ * They need not be executable. */
+struct neighbours {
+    const struct mapped_file *sides[2];
+};
+
+/* Like proc_each_mapping, with the neighbours of each. */
+bool proc_each_mapping_in_place(uint32_t pid,
+                                void (*visit)(void *context, const struct mapped_file *mapped,
+                                              struct neighbours neighbours),
+                                void *context);
+
 struct mapped_range {
     uint64_t start, end, offset;
+    bool anonymous;
 };
 
 /* Where a process had executable mappings, at some moments between two times. */

@@ -27,6 +27,7 @@ void snapshot_release(struct snapshot *snapshot)
     VEC_EACH(mapping, &snapshot->mappings)
         object_release(mapping->object);
     VEC_FREE(&snapshot->mappings);
+    object_release(snapshot->jit);
     free(snapshot);
 }
 

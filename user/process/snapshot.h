@@ -8,18 +8,22 @@
 enum mapping_kind {
     MAPPING_FILE,
     MAPPING_GENERATED, /* anonymous memory, with a JIT's code */
+    MAPPING_MOVED,     /* other memory in the place of a file's code, which may be a copy of that */
     MAPPING_UNREADABLE /* a file that could not be opened */
 };
 
 struct mapping {
     uint64_t start, end, offset;
     enum mapping_kind kind;
-    struct file *file;     /* for MAPPING_FILE */
+    struct file *file;     /* for MAPPING_FILE and MAPPING_MOVED */
     struct object *object; /* held */
+    bool presumed;         /* the file was found by its path alone */
+    uint64_t serial;       /* of a MAPPING_MOVED; the same in the children that inherit it */
 };
 
 struct snapshot {
     atomic_uint references;
+    struct object *jit;           /* held: the moment of the process's JIT, or NULL */
     VEC(struct mapping) mappings; /* where they overlap, a later one hides an earlier one */
 };
 

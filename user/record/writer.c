@@ -65,7 +65,7 @@ static uint64_t intern(struct writer *writer, struct map *map, enum definition k
 
 static struct digest digest_for(struct writer *writer, const struct object *object)
 {
-    if (*object->build_id.hex || object->fd < 0)
+    if (*object->build_id.hex || object->fd < 0 || object_is_overwritten(object))
         return (struct digest){0};
     const struct digest *known = cache_get(&writer->digests, KEY(object->serial));
     if (known)
@@ -79,6 +79,9 @@ static uint64_t object_number(struct writer *writer, const struct object *object
 {
     if (!object)
         return 0;
+    /* The moments of a JIT are one object, whose frames carry their names. */
+    if (object->parent && !object->recorded)
+        object = object->parent;
     struct map_entry *entry = map_entry(&writer->chunk.objects, KEY(object->serial));
     if (entry->number)
         return entry->number;

@@ -1,85 +1,93 @@
 #include "symbol/perf_map.h"
 
 #include <errno.h>
-#include <search.h>
+#include <fcntl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/cache.h"
 #include "base/file.h"
+#include "base/file_identity.h"
+#include "base/map.h"
 #include "base/notice.h"
 #include "base/parse.h"
 
 #define MAX_UNREAD_SIZE ((off_t)256 << 20) /* that one lookup reads */
 #define CHUNK_SIZE ((size_t)64 << 10)      /* and so the longest line */
-#define ENTRY_OVERHEAD 160                 /* of an entry's nodes in the tree and the cache */
+#define ENTRY_OVERHEAD 96                  /* of a line's share of the index */
+#define LOWEST_LEVEL 8
+#define HIGHEST_LEVEL 63
+#define MAX_STEPS 65536 /* of one search, in lines and buckets */
 
 struct perf_map_entry {
     struct symbol symbol;
-    struct perf_map *map;
+    uint64_t offset;                 /* of its line */
+    struct perf_map_entry *previous; /* in its bucket */
     char name[];
 };
 
+/* A line of at most 2^level bytes of code is in the bucket of its address >> level, so the lines
+ * that cover an address are in two buckets of each level. */
 struct perf_map {
     int root, fd;
     const char *path;
-    off_t consumed;
+    off_t first, consumed; /* the lines between these offsets are in the buckets */
+    uint64_t tail_hash;    /* at `consumed` */
     bool skipping_line;
-    struct cache entries; /* by start address; owns them */
-    void *tree;           /* the same entries, by extent; none overlap */
+    struct map buckets; /* the newest entry of each */
+    uint64_t levels;    /* a bit for each that is in use */
+    size_t memory;
 };
 
-/* Extents that overlap are equal. */
-static int compare_extents(const void *left, const void *right)
+static void free_bucket(void *newest)
 {
-    const struct symbol *a = left, *b = right;
-    if (a->address < b->address)
-        return b->address - a->address < a->size ? 0 : -1;
-    return a->address - b->address < b->size ? 0 : 1;
-}
-
-static void entry_free(void *value)
-{
-    struct perf_map_entry *entry = value;
-    tdelete(entry, &entry->map->tree, compare_extents);
-    free(entry);
+    for (struct perf_map_entry *entry = newest, *previous; entry; entry = previous) {
+        previous = entry->previous;
+        free(entry);
+    }
 }
 
 struct perf_map *perf_map_open(int root, const char *path)
 {
     struct perf_map *map = NEW(struct perf_map);
-    *map = (struct perf_map){.root = root,
-                             .fd = -1,
-                             .path = path,
-                             .entries = {.limit = PERF_MAP_MEMORY, .destroy = entry_free}};
+    *map = (struct perf_map){.root = root, .fd = -1, .path = path};
     return map;
+}
+
+void perf_map_use_file(struct perf_map *map, int fd)
+{
+    struct stat status;
+    if (map->fd >= 0 && !fstat(map->fd, &status) && status.st_nlink)
+        return;
+    fd_guard(&map->fd);
+    map->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 void perf_map_close(struct perf_map *map)
 {
     if (!map)
         return;
-    /* Taking the tree apart whole is quicker than entry by entry. */
-    tdestroy(map->tree, free);
-    map->entries.destroy = NULL;
-    cache_guard(&map->entries);
+    map_clear(&map->buckets, free_bucket);
     fd_guard(&map->fd);
     free(map);
 }
 
+static uint64_t bucket_key(unsigned level, uint64_t number)
+{
+    return number << LOWEST_LEVEL | level;
+}
+
 static void insert(struct perf_map *map, struct perf_map_entry *entry, size_t size)
 {
-    struct perf_map_entry **node;
-    while ((node = tsearch(entry, &map->tree, compare_extents)) && *node != entry)
-        cache_remove(&map->entries, KEY((*node)->symbol.address));
-    if (!node) {
-        free(entry);
-        return;
-    }
-    size_t cost = size + ENTRY_OVERHEAD;
-    if (map->entries.cost + cost > PERF_MAP_MEMORY)
-        notice_once(NOTICE_WARNING, "%s is too large; its oldest code gets no names", map->path);
-    cache_put(&map->entries, KEY(entry->symbol.address), entry, cost);
+    unsigned level = LOWEST_LEVEL;
+    while (level < HIGHEST_LEVEL && entry->symbol.size > UINT64_C(1) << level)
+        level++;
+    uint64_t key = bucket_key(level, entry->symbol.address >> level);
+    struct map_entry *bucket = map_entry(&map->buckets, KEY(key));
+    entry->previous = bucket->value;
+    bucket->value = entry;
+    map->levels |= UINT64_C(1) << level;
+    map->memory += size + ENTRY_OVERHEAD;
 }
 
 static bool take_number(char **line, uint64_t *number)
@@ -88,10 +96,11 @@ static bool take_number(char **line, uint64_t *number)
     return word && parse_hex(word, number);
 }
 
-static void read_line(struct perf_map *map, char *line)
+static void read_line(struct perf_map *map, char *line, off_t offset)
 {
     uint64_t address, size;
-    if (!take_number(&line, &address) || !take_number(&line, &size) || !size)
+    if (!take_number(&line, &address) || !take_number(&line, &size) || !size ||
+        size - 1 > UINT64_MAX - address)
         return;
     line += strspn(line, " \t");
     size_t length = strcspn(line, "\r");
@@ -100,7 +109,7 @@ static void read_line(struct perf_map *map, char *line)
     struct perf_map_entry *entry = xcalloc(1, sizeof(*entry) + length + 1);
     memcpy(entry->name, line, length);
     entry->symbol = (struct symbol){.address = address, .size = size, .name = entry->name};
-    entry->map = map;
+    entry->offset = (uint64_t)offset;
     insert(map, entry, sizeof(*entry) + length);
 }
 
@@ -114,7 +123,7 @@ static bool read_chunk(struct perf_map *map)
     for (char *end; (end = memchr(line, '\n', (size_t)(chunk + size - line))); line = end + 1) {
         *end = '\0';
         if (!map->skipping_line)
-            read_line(map, line);
+            read_line(map, line, map->consumed + (line - chunk));
         map->skipping_line = false;
     }
     if (line == chunk && size == sizeof(chunk)) {
@@ -127,8 +136,9 @@ static bool read_chunk(struct perf_map *map)
 
 static void restart_at(struct perf_map *map, off_t offset)
 {
-    cache_guard(&map->entries);
-    map->consumed = offset;
+    map_clear(&map->buckets, free_bucket);
+    map->levels = map->memory = 0;
+    map->first = map->consumed = offset;
     map->skipping_line = offset > 0;
 }
 
@@ -142,32 +152,128 @@ static void skip_hole(struct perf_map *map, off_t file_size)
         map->consumed = data;
 }
 
-static void read_new_lines(struct perf_map *map)
+static void skip_to(struct perf_map *map, off_t offset)
+{
+    notice_once(NOTICE_WARNING, "%s is too large; its oldest code gets no names", map->path);
+    restart_at(map, offset);
+}
+
+static bool read_new_lines(struct perf_map *map)
 {
     struct stat status;
-    if (fstat(map->fd, &status))
-        return;
-    if (status.st_size < map->consumed) /* it is being written anew */
-        restart_at(map, 0);
+    if ((map->fd < 0 && (map->fd = file_open(map->root, map->path)) < 0) || fstat(map->fd, &status))
+        return false;
+    if (file_tail_hash(map->fd, (uint64_t)map->consumed, PERF_MAP_TAIL) != map->tail_hash)
+        restart_at(map, 0); /* it is being written anew */
+    else if (status.st_size == map->consumed)
+        return true;
     /* A skipped line may replace any before it, so those are forgotten too. */
-    if (status.st_size - map->consumed > MAX_UNREAD_SIZE) {
-        notice_once(NOTICE_WARNING, "%s is too large; its oldest code gets no names", map->path);
-        restart_at(map, status.st_size - MAX_UNREAD_SIZE);
-    }
-    while (map->consumed < status.st_size && read_chunk(map))
-        if (map->skipping_line)
+    if (status.st_size - map->consumed > MAX_UNREAD_SIZE)
+        skip_to(map, status.st_size - MAX_UNREAD_SIZE);
+    while (map->consumed < status.st_size && read_chunk(map)) {
+        if (map->memory > PERF_MAP_MEMORY)
+            skip_to(map, map->first + (map->consumed - map->first) / 2);
+        else if (map->skipping_line)
             skip_hole(map, status.st_size);
+    }
+    if (map->memory > PERF_MAP_MEMORY)
+        skip_to(map, map->first + (map->consumed - map->first) / 2);
+    map->tail_hash = file_tail_hash(map->fd, (uint64_t)map->consumed, PERF_MAP_TAIL);
+    return true;
+}
+
+struct entries {
+    VEC_FIELDS(const struct perf_map_entry *);
+};
+
+/* Appends the entries from offset `since` on that overlap the addresses from `low` to `high`
+ * inclusive. Returns false if there were too many to look at. */
+static bool find_overlaps(const struct perf_map *map, uint64_t low, uint64_t high, uint64_t since,
+                          struct entries *found)
+{
+    size_t steps = 0;
+    for (unsigned level = LOWEST_LEVEL; level <= HIGHEST_LEVEL; level++) {
+        if (!(map->levels >> level & 1))
+            continue;
+        for (uint64_t number = MAX(low >> level, 1) - 1; number <= high >> level; number++) {
+            uint64_t key = bucket_key(level, number);
+            const struct perf_map_entry *entry = map_get(&map->buckets, KEY(key));
+            for (; entry && entry->offset >= since && steps < MAX_STEPS; entry = entry->previous) {
+                steps++;
+                if (entry->symbol.address <= high &&
+                    entry->symbol.address + (entry->symbol.size - 1) >= low)
+                    VEC_PUSH(found, entry);
+            }
+            if (++steps >= MAX_STEPS)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Whether a later line, before offset `limit`, has replaced any part of the entry's code. */
+static bool is_replaced(const struct perf_map *map, const struct perf_map_entry *entry,
+                        uint64_t limit)
+{
+    SCOPED(vec) struct entries later = {0};
+    find_overlaps(map, entry->symbol.address, entry->symbol.address + (entry->symbol.size - 1),
+                  entry->offset + 1, &later);
+    VEC_EACH(other, &later)
+        if ((*other)->offset < limit)
+            return true;
+    return false;
+}
+
+/* Keeps the first symbol that it is given. Returns whether this one agrees with that. */
+static bool agrees(const struct symbol **first, const struct symbol *symbol)
+{
+    if (!*first)
+        *first = symbol;
+    return (*first)->address == symbol->address && !strcmp((*first)->name, symbol->name);
+}
+
+/* Whether the JIT had code that it was yet to list: it had listed none, as one that writes its map
+ * on request, or its last write ended within a line, as when a buffer fills. */
+static bool lists_late(const struct perf_map *map, const struct perf_map_extent *extent)
+{
+    char last;
+    return extent->possible <= extent->start ||
+           (pread(map->fd, &last, 1, (off_t)extent->possible - 1) == 1 && last != '\n');
+}
+
+struct perf_map_answer perf_map_as_of(struct perf_map *map, uint64_t address,
+                                      const struct perf_map_extent *extent, uint64_t end)
+{
+    struct perf_map_answer answer = {0};
+    if (!read_new_lines(map))
+        return answer;
+    SCOPED(vec) struct entries found = {0};
+    if (file_tail_hash(map->fd, extent->checked_size, PERF_MAP_TAIL) != extent->tail_hash ||
+        (map->first && extent->certain <= (uint64_t)map->first) ||
+        !find_overlaps(map, address, address, extent->start, &found))
+        return (struct perf_map_answer){.unknown = true};
+    const struct perf_map_entry *newest = NULL;
+    bool later_agree = !map->first;
+    VEC_EACH(each, &found) {
+        const struct perf_map_entry *entry = *each;
+        if (entry->offset >= end)
+            continue;
+        if (entry->offset >= extent->possible)
+            later_agree &= agrees(&answer.later, &entry->symbol);
+        else if (entry->offset >= extent->certain)
+            answer.unknown |= !agrees(&answer.possible, &entry->symbol);
+        else if (!newest || entry->offset > newest->offset)
+            newest = entry;
+    }
+    if (newest && !is_replaced(map, newest, extent->certain))
+        answer.certain = &newest->symbol;
+    if (answer.later && (!later_agree || newest || !lists_late(map, extent)))
+        answer.later = NULL;
+    return answer;
 }
 
 const struct symbol *perf_map_at(struct perf_map *map, uint64_t address)
 {
-    if (map->fd < 0 && (map->fd = file_open(map->root, map->path)) < 0)
-        return NULL;
-    read_new_lines(map);
-    struct perf_map_entry **node =
-        tfind(&(struct symbol){.address = address, .size = 1}, &map->tree, compare_extents);
-    if (!node)
-        return NULL;
-    const struct perf_map_entry *entry = cache_get(&map->entries, KEY((*node)->symbol.address));
-    return &entry->symbol;
+    const struct perf_map_extent whole = {.certain = UINT64_MAX, .possible = UINT64_MAX};
+    return perf_map_as_of(map, address, &whole, UINT64_MAX).certain;
 }

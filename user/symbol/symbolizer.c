@@ -468,32 +468,45 @@ static void find_file_offset(struct symbolizer *symbolizer, struct draft *draft)
         symbolized->file_offset += draft->address - draft->inside;
 }
 
-/* A perf map or a recording can replace a name at any time. If the symbol is `transient` like
- * those, the result gets its own copy, and of the function's name if that comes from the symbol. */
+/* Returns where the name starts. */
+static size_t add_name(struct text *names, const char *name)
+{
+    size_t start = names->length;
+    text_add(names, name ?: "");
+    text_add_char(names, '\0');
+    return start;
+}
+
+/* The result gets its own copy of each name, since a perf map or a recording can replace one at any
+ * time, and a mapped file can be overwritten. A `transient` symbol is one of the first two. */
 static struct symbolized *finish_draft(struct symbolizer *symbolizer, const struct draft *draft,
                                        bool transient)
 {
     const char *symbol = draft->symbolized->symbol;
-    bool unnamed = !draft->frames[draft->count - 1].function;
-    SCOPED(heap) char *demangled = transient && unnamed ? demangle(symbol, true) : NULL;
-    size_t frames_size = draft->count * sizeof(*draft->frames);
-    size_t symbol_size = transient ? strlen(symbol) + 1 : 0;
-    size_t demangled_size = demangled ? strlen(demangled) + 1 : 0;
+    struct source_frame *outermost = &draft->frames[draft->count - 1];
+    SCOPED(heap)
+    char *demangled = transient && !outermost->function ? demangle(symbol, true) : NULL;
+    if (!outermost->function)
+        outermost->function = transient ? demangled ?: symbol : demangled_name(symbolizer, symbol);
+    /* The names are read only once, as they may change between two readings. */
+    SCOPED(text) struct text names = {0};
+    size_t starts[MAX_INLINE_DEPTH];
+    add_name(&names, symbol);
+    for (size_t i = 0; i < draft->count; i++)
+        starts[i] =
+            draft->frames[i].function == symbol ? 0 : add_name(&names, draft->frames[i].function);
 
-    struct symbolized *symbolized =
-        xmalloc(sizeof(*symbolized) + frames_size + symbol_size + demangled_size);
+    size_t frames_size = draft->count * sizeof(*draft->frames);
+    struct symbolized *symbolized = xmalloc(sizeof(*symbolized) + frames_size + names.length);
     *symbolized = *draft->symbolized;
     symbolized->count = draft->count;
     symbolized->references = 1;
     memcpy(symbolized->frames, draft->frames, frames_size);
-    char *strings = (char *)&symbolized->frames[symbolized->count];
-    if (transient)
-        symbolized->symbol = memcpy(strings, symbol, symbol_size);
-    struct source_frame *outermost = &symbolized->frames[symbolized->count - 1];
-    if (demangled)
-        outermost->function = memcpy(strings + symbol_size, demangled, demangled_size);
-    else if (unnamed)
-        outermost->function = transient ? symbolized->symbol : demangled_name(symbolizer, symbol);
+    const char *copy = memcpy(&symbolized->frames[draft->count], names.data, names.length);
+    symbolized->symbol = symbol ? copy : NULL;
+    for (size_t i = 0; i < draft->count; i++)
+        if (draft->frames[i].function)
+            symbolized->frames[i].function = copy + starts[i];
     return symbolized;
 }
 
@@ -524,6 +537,48 @@ static struct symbolized *make_naming(struct symbolizer *symbolizer, uint64_t ad
         name_from_dwarf(symbolizer, &draft);
     find_file_offset(symbolizer, &draft);
     return finish_draft(symbolizer, &draft, jit_symbol || recorded);
+}
+
+/* For an address in a file that no longer has the contents that were mapped. */
+static struct symbolized *make_nameless(struct symbolizer *symbolizer, uint64_t address, bool exact)
+{
+    struct symbolized head = {.address = address};
+    struct source_frame frame = {0};
+    struct draft draft = {&head, address, address - !exact, 1, &frame};
+    find_file_offset(symbolizer, &draft);
+    return finish_draft(symbolizer, &draft, false);
+}
+
+/* The line that was in force at a moment of a JIT, in its own perf map or else in those that it
+ * inherited. `doubtful` tells that the line may have been written after that moment. */
+static const struct symbol *listed_at(const struct object *moment, uint64_t address, bool *doubtful)
+{
+    struct object *jit = moment->parent;
+    struct perf_map *map = symbolizer_of(jit)->jit;
+    struct perf_map_answer own = {0};
+    if (jit->map_fd >= 0)
+        perf_map_use_file(map, jit->map_fd);
+    if (jit->map_end)
+        own = perf_map_as_of(map, address, &moment->extent, jit->map_end);
+    if (own.unknown)
+        return NULL;
+    const struct symbol *before = own.certain;
+    *doubtful = false;
+    if (!before && jit->inherited)
+        before = listed_at(jit->inherited, address, doubtful);
+    /* A JIT that buffers its writes lists code only after it has run. */
+    if (!before || (*doubtful && own.possible)) {
+        *doubtful = true;
+        return own.possible ?: own.later;
+    }
+    bool replaced = own.possible && (own.possible->address != before->address ||
+                                     strcmp(own.possible->name, before->name) != 0);
+    return replaced ? NULL : before;
+}
+
+static bool is_moment_of_jit(const struct object *object)
+{
+    return object->parent && !object->recorded;
 }
 
 /* A JIT may have put other code at the address since it was named. */
@@ -565,14 +620,29 @@ const struct symbolized *symbolizer_name(struct symbolizer *symbolizer, uint64_t
         retry_download(symbolizer);
     if (symbolizer->successor)
         return symbolizer_name(symbolizer->successor, address, exact);
-    const struct symbol *jit_symbol =
-        symbolizer->jit ? perf_map_at(symbolizer->jit, address - !exact) : NULL;
+    const struct object *object = symbolizer->object;
     struct symbolized *symbolized = cache_get(&symbolizer->results[exact], KEY(address));
-    if (symbolized && (!symbolizer->jit || is_current(symbolized, jit_symbol)))
+    if (symbolized && !symbolizer->jit && (symbolized->symbol || !is_moment_of_jit(object)))
         return symbolized;
-    if (first_time(symbolizer, PART_EXPLANATION))
-        explain_missing_dwarf(symbolizer);
-    symbolized = make_naming(symbolizer, address, exact, jit_symbol);
-    report_damage(symbolizer);
+    const struct symbol *jit_symbol = NULL;
+    if (is_moment_of_jit(object))
+        jit_symbol = listed_at(object, address - !exact, &(bool){false});
+    else if (symbolizer->jit)
+        jit_symbol = perf_map_at(symbolizer->jit, address - !exact);
+    if (symbolized && is_current(symbolized, jit_symbol))
+        return symbolized;
+    symbolized = NULL;
+    if (!object_is_overwritten(object)) {
+        if (first_time(symbolizer, PART_EXPLANATION))
+            explain_missing_dwarf(symbolizer);
+        symbolized = make_naming(symbolizer, address, exact, jit_symbol);
+    }
+    /* The file may also have been overwritten while it was read. */
+    if (!symbolized || object_is_overwritten(object)) {
+        symbolized_release(symbolized);
+        symbolized = make_nameless(symbolizer, address, exact);
+    } else {
+        report_damage(symbolizer);
+    }
     return cache_put(&symbolizer->results[exact], KEY(address), symbolized, 1);
 }

@@ -54,6 +54,8 @@ static enum stack_end decode_frames(struct bpf_stacks *stacks, const struct hit_
         struct frame frame = {.runtime_address = bias,
                               .exact = *word & FRAME_EXACT,
                               .guessed = *word & FRAME_GUESSED};
+        if ((*word & FRAME_MAP_SIZE) == FRAME_MAP_SIZE)
+            continue;
         if (*word & FRAME_BIAS) {
             bias = (uint64_t)sign_extend(*word, 60);
             continue;
@@ -71,11 +73,26 @@ static enum stack_end decode_frames(struct bpf_stacks *stacks, const struct hit_
     return key->user == USER_COMPLETE ? END_COMPLETE : END_MAX_STACK;
 }
 
+/* The moment of the JIT that has some of the frames, held for the caller; or NULL. */
+static struct object *find_jit(struct bpf_stacks *stacks, const struct hit_key *key,
+                               const uint64_t *words)
+{
+    /* Every key lies in a hit_head, whose time is 0 for hits that were counted together. */
+    const struct hit_head *hit = (const void *)((const char *)key - offsetof(struct hit_head, key));
+    for (size_t i = 0; key->pid && i < key->user_words; i++) {
+        if ((words[i] & FRAME_MAP_SIZE) != FRAME_ANONYMOUS)
+            continue;
+        uint64_t last = words[key->user_words - 1];
+        return address_spaces_generated_code(stacks->spaces, key->pid, hit->time,
+                                             words[i] & FRAME_PAYLOAD, jit_noted_size(last));
+    }
+    return NULL;
+}
+
 struct stack *bpf_stacks_decode(struct bpf_stacks *stacks, const struct hit_key *key,
                                 const uint64_t *frames, const struct site *site)
 {
-    struct object *generated =
-        key->pid ? address_spaces_generated_code(stacks->spaces, key->pid) : NULL;
+    SCOPED(object) struct object *generated = find_jit(stacks, key, frames);
     bool adds_frame = site->kind == SITE_URETPROBE;
     const uint64_t head[] = {(generated ? generated->serial : 0) << 8 | key->user,
                              adds_frame ? site->object->serial : 0, adds_frame ? site->address : 0};

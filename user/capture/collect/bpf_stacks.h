@@ -13,7 +13,8 @@ RETURNS_NONNULL struct bpf_stacks *bpf_stacks_new(const struct request *request,
                                                   struct address_spaces *spaces);
 void bpf_stacks_free(struct bpf_stacks *stacks);
 
-/* The stack of a hit's user frames, held for the caller. */
+/* The stack of a hit's user frames, held for the caller. `key` must be the member of a struct
+ * hit_head. */
 RETURNS_NONNULL struct stack *bpf_stacks_decode(struct bpf_stacks *stacks,
                                                 const struct hit_key *key, const uint64_t *frames,
                                                 const struct site *site);

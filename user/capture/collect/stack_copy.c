@@ -75,7 +75,11 @@ struct stack_copy *partial_copies_take(struct partial_copies *partial, const str
     struct stack_copy *copy =
         map_remove(&partial->by_number, KEY(hit->copy)) ?: NEW(struct stack_copy);
     partial->pages -= copy->pages.count;
-    memcpy(&copy->head, words, MIN(hit->key.user_words * sizeof(*words), sizeof(copy->head)));
+    size_t size = hit->key.user_words * sizeof(*words), skip = sizeof(copy->prefix);
+    if (size >= skip) {
+        memcpy(&copy->prefix, words, skip);
+        memcpy(&copy->head, (const char *)words + skip, MIN(size - skip, sizeof(copy->head)));
+    }
     return copy;
 }
 

@@ -8,6 +8,7 @@
 #include "process/snapshot.h"
 
 struct stack_copy {
+    struct copy_prefix prefix;
     struct copy_head head;
     VEC(struct stack_page *) pages;
     struct snapshot *mappings; /* held; NULL if the process has no pid here */

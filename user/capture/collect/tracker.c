@@ -12,6 +12,7 @@
 #include "capture/load/selection.h"
 #include "capture/load/table_maps.h"
 #include "object/loader.h"
+#include "process/moved_text.h"
 
 /* A sweeper that is this far behind is stuck, and gets no more work. */
 #define MAX_SWEEPER_BACKLOG 4096
@@ -74,6 +75,83 @@ static void note_mapping(void *context, uint32_t pid, struct file *file)
         return;
     file->probed = true;
     VEC_PUSH(&tracker->to_offer, (struct new_mapping){pid, object_hold(file->object)});
+}
+
+static bool publish_perf_map(void *context, uint32_t pid, int fd)
+{
+    const struct programs *programs = ((struct tracker *)context)->setup->programs;
+    struct identity identity;
+    programs_identify(programs, fd, &identity);
+    return identity.found && table_maps_publish_perf_map(programs, pid, identity.key.inode);
+}
+
+static void withdraw_perf_map(void *context, uint32_t pid)
+{
+    table_maps_withdraw_perf_map(((struct tracker *)context)->setup->programs, pid);
+}
+
+/* Whether a breakpoint is, or may come to be, in a range of a file's offsets. */
+static bool is_probed(const struct plan *plan, const struct object *object, uint64_t offset,
+                      uint64_t size)
+{
+    struct file_identity file = file_identity_of(object->fd);
+    const struct object *last = NULL;
+    bool same = false, planned = false;
+    VEC_EACH(each, &plan->sites) {
+        const struct site *site = *each;
+        if (site->kind != SITE_UPROBE && site->kind != SITE_URETPROBE)
+            continue;
+        if (site->object != last)
+            same = file_is_same(file, file_identity_of((last = site->object)->fd));
+        planned |= same;
+        if (same && site->file_offset - offset < size)
+            return true;
+    }
+    return !planned && plan->has_user_probes && plan_wants(plan, object->path);
+}
+
+static bool has_probes(const struct tracker *tracker, const struct mapping *mapping)
+{
+    return is_probed(tracker->setup->plan, mapping->object, mapping->offset,
+                     mapping->end - mapping->start);
+}
+
+static void warn_of_move(void *context, uint32_t pid, const struct mapping *mapping)
+{
+    if (has_probes(context, mapping))
+        notice_once(NOTICE_WARNING,
+                    "process %" PRIu32
+                    " has anonymous memory in the place of probed code of %s, as "
+                    "when a program copies its code to huge pages\n"
+                    "probes there cannot fire, and one that was copied with the code kills the "
+                    "process with SIGTRAP; run the program without huge pages for its code",
+                    pid, mapping->object->path);
+}
+
+static void warn_of_copy(void *context, uint32_t pid, const struct mapping *original)
+{
+    if (has_probes(context, original))
+        notice_once(NOTICE_WARNING,
+                    "process %" PRIu32 " ended just after it may have copied the code of %s to "
+                    "anonymous memory, as for huge pages\n"
+                    "if it died of SIGTRAP, a probe's breakpoint was copied with the code; run the "
+                    "program without huge pages for its code",
+                    pid, original->object->path);
+}
+
+static struct error *refuse_foreseen_move(const struct collect_setup *setup)
+{
+    SCOPED(object) struct object *program = NULL;
+    if (!setup->request->command || !setup->plan->has_user_probes ||
+        !succeeded(object_open(OWN_ROOT, setup->targets->program, &program)))
+        return NULL;
+    const char *option = moved_text_foreseen(program, setup->request->command);
+    if (!option || !is_probed(setup->plan, program, 0, UINT64_MAX))
+        return NULL;
+    return error_hint(error_new("with %s, %s copies its code to huge pages, and a breakpoint that "
+                                "is copied with it would kill it with SIGTRAP",
+                                option, program->path),
+                      "run it without that option, or probe a library that it calls");
 }
 
 void tracker_offer_files(struct tracker *tracker)
@@ -172,6 +250,11 @@ struct error *tracker_start(const struct collect_setup *setup, struct tracker_wo
         (struct files_hooks){identify_file, report_unmapped, withdraw_file, close_file, tracker},
         ids && ids < MAX_FILE_ID ? (uint32_t)ids : MAX_FILE_ID);
     tracker->spaces = address_spaces_new(tracker->files, note_mapping, tracker);
+    address_spaces_set_hooks(tracker->spaces,
+                             (struct code_hooks){{publish_perf_map, withdraw_perf_map, tracker},
+                                                 warn_of_move,
+                                                 warn_of_copy});
+    TRY(refuse_foreseen_move(setup));
     request_first_tables(tracker);
     VEC_EACH(object, &setup->targets->files)
         files_adopt(tracker->files, *object);

@@ -29,6 +29,17 @@ bool table_maps_publish(const struct programs *programs, struct file_key key, ui
     return !bpf_map_update_elem(programs->maps->fds[MAP_OBJECTS], &key, &entry, BPF_ANY);
 }
 
+bool table_maps_publish_perf_map(const struct programs *programs, uint32_t pid, uint64_t inode)
+{
+    return !bpf_map_update_elem(programs->maps->fds[MAP_OBJECTS],
+                                &(struct file_key){PERF_MAP_INODE, pid}, &inode, BPF_ANY);
+}
+
+void table_maps_withdraw_perf_map(const struct programs *programs, uint32_t pid)
+{
+    bpf_map_delete_elem(programs->maps->fds[MAP_OBJECTS], &(struct file_key){PERF_MAP_INODE, pid});
+}
+
 static struct table_entry entry_of(const struct programs *programs, struct file_key key)
 {
     struct table_entry entry = {0};

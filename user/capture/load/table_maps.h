@@ -20,3 +20,8 @@ uint64_t table_maps_last_use(const struct programs *programs, struct file_key ke
 
 /* Removes the cached rules of those ids, which must be sorted and out of use in BPF. */
 void table_maps_purge_rules(const struct shared_memory *memory, const struct numbers *ids);
+
+/* Has BPF note the size of a perf map at each hit of a process. `inode` is as in a file_key, and
+ * the file must stay open until it is withdrawn. False if there is no room. */
+bool table_maps_publish_perf_map(const struct programs *programs, uint32_t pid, uint64_t inode);
+void table_maps_withdraw_perf_map(const struct programs *programs, uint32_t pid);
