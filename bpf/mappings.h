@@ -123,12 +123,18 @@ static __always_inline void check_cached_mappings(struct scratch *s, struct task
 /* The FRAME_MAP_SIZE word for the current hit, or 0 if user space has found no perf map. */
 static __always_inline __u64 perf_map_size(const struct scratch *s)
 {
+#ifdef PLAIN
+    /* Before Linux 6.1, a tracing program must not name a map that is not preallocated. */
+    (void)s;
+    return 0;
+#else
     struct file_key key = {PERF_MAP_INODE, s->head.pid};
     const __u64 *address = bpf_map_lookup_elem(&objects, &key);
     if (!address)
         return 0;
     struct inode *inode = (void *)*address;
     return FRAME_MAP_SIZE | ((__u64)BPF_CORE_READ(inode, i_size) & FRAME_PAYLOAD);
+#endif
 }
 
 struct mm_struct___code {
