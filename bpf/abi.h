@@ -187,8 +187,9 @@ struct file_key {
 
 /* What comes before the copy_head of a copied stack. */
 struct copy_prefix {
-    __u64 map_size; /* a FRAME_MAP_SIZE word, or 0 */
-    __u64 inode;    /* as in the file_key of the innermost frame, or 0 */
+    __u64 map_size;                       /* a FRAME_MAP_SIZE word, or 0 */
+    __u64 inode;                          /* as in the file_key of the innermost frame, or 0 */
+    __u64 program_address, program_inode; /* the same for the start of the program's code */
 };
 
 /* ---- Unwind tables ----

@@ -100,6 +100,9 @@ GLOBAL copy_user_stack(struct scratch *s)
     struct copy_prefix *prefix = (void *)&s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
     prefix->map_size = perf_map_size(s);
     prefix->inode = find_mapping(s, s->registers[SLOT_PC], VM_EXEC) ? s->found.key.inode : 0;
+    __u64 program = BPF_CORE_READ(task, mm, start_code);
+    prefix->program_address = program;
+    prefix->program_inode = find_mapping(s, program, VM_EXEC) ? s->found.key.inode : 0;
     s->word_count += sizeof(*prefix) / 8;
     struct copy_head *head = (void *)&s->words[OPAQUE(s->word_count) & (RECORD_WORDS - 1)];
     bpf_probe_read_kernel(head->registers, sizeof(head->registers), s->registers);

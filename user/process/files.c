@@ -180,6 +180,7 @@ struct file *files_open_mapped(struct files *files, const struct mapped_file *ma
     if (!file || !report_is_unique(file, mapped)) {
         if (!(file = look_for(files, file, mapped, root, presumed)))
             return NULL;
+        *presumed &= !report_is_unique(file, mapped);
         map_entry(&files->by_report, key.data, key.length)->value = file;
     }
     file->last_used = file->last_mapped = clock_now();

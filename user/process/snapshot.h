@@ -17,7 +17,7 @@ struct mapping {
     enum mapping_kind kind;
     struct file *file;     /* for MAPPING_FILE and MAPPING_MOVED */
     struct object *object; /* held */
-    bool presumed;         /* the file was found by its path alone */
+    bool presumed;         /* only a path led to the file, which may be a twin */
     uint64_t serial;       /* of a MAPPING_MOVED; the same in the children that inherit it */
 };
 

@@ -5,7 +5,7 @@ setup() {
     enter_test_folder
     modprobe -a btrfs loop
     truncate -s 128M image
-    mkfs.btrfs -q image
+    mkfs.btrfs -q image >/dev/null
     mkdir disk app
     mount -o loop image disk
     mount -t tmpfs none /usr/lib/debug

@@ -80,12 +80,21 @@ static enum comparison compare_moved(const struct walk_context *walk, const stru
     return result;
 }
 
-/* Whether BPF saw another file at the innermost frame than the one that a path led to. */
+static bool is_other_file(const struct mapping *mapping, uint64_t inode)
+{
+    return mapping && mapping->kind == MAPPING_FILE && mapping->presumed && inode &&
+           mapping->file->identity.found && mapping->file->identity.key.inode != inode;
+}
+
+/* Whether BPF saw other files than those that paths led to. If it saw another program, the process
+ * had other mounts than was thought, and none of its paths can be trusted. */
 static bool is_mistaken(const struct walk_context *walk, const struct mapping *mapping)
 {
-    uint64_t inode = walk->copy->prefix.inode;
-    return mapping->kind == MAPPING_FILE && mapping->presumed && !walk->stacks->frames.count &&
-           inode && mapping->file->identity.found && mapping->file->identity.key.inode != inode;
+    const struct copy_prefix *seen = &walk->copy->prefix;
+    return mapping->presumed &&
+           ((!walk->stacks->frames.count && is_other_file(mapping, seen->inode)) ||
+            is_other_file(snapshot_find(walk->copy->mappings, seen->program_address),
+                          seen->program_inode));
 }
 
 static struct code_location locate_code(void *context, uint64_t address)
