@@ -430,8 +430,9 @@ void address_spaces_exit(struct address_spaces *spaces, uint32_t pid, uint64_t t
     if (!process)
         return;
     process->exited = time;
-    if (process->generated)
-        jit_observe(process->generated);
+    if (!process->generated)
+        return;
+    jit_observe(process->generated);
     /* A JIT whose memory only happens to have that size is known by its perf map. */
     if (!process->copied_code || !spaces->hooks.ended_after_copy || process->generated->map_fd >= 0)
         return;

@@ -11,8 +11,8 @@
 #include "base/file_identity.h"
 #include "process/proc.h"
 
-/* A file's times come from a clock that lags by up to a tick. */
-#define FILE_CLOCK_LAG (12 * MILLISECOND)
+/* A file's times come from a clock that lags by a tick, or by several in a busy virtual machine. */
+#define FILE_CLOCK_LAG (50 * MILLISECOND)
 #define MAX_OBSERVATIONS 64
 /* How long after a hit its count may be read. */
 #define COUNT_DELAY (3 * SECOND)
@@ -215,7 +215,7 @@ struct object *jit_moment(struct object *object, uint64_t time, uint64_t size)
 struct object *jit_narrow(struct object *moment, uint64_t size, struct object *recent)
 {
     struct perf_map_extent extent = moment->extent;
-    if (size < extent.certain || size > extent.possible || extent.certain == extent.possible)
+    if (size > extent.checked_size || (size == extent.certain && size == extent.possible))
         return object_hold(moment);
     extent.certain = extent.possible = size;
     return moment_of(moment->parent, extent, recent);

@@ -37,16 +37,18 @@ struct jit_origin {
 /* The hooks must last until jit_end. */
 RETURNS_NONNULL struct object *jit_new(const struct jit_hooks *hooks,
                                        const struct jit_origin *origin);
+/* In the functions below, `object` is a JIT from jit_new. */
+
 /* Looks for the perf map, and notes its size. */
-void jit_observe(struct object *jit);
+void jit_observe(struct object *object);
 /* The program was gone at that time, so later lines are another's. Accepts NULL, and repeats. */
-void jit_end(struct object *jit, uint64_t time);
+void jit_end(struct object *object, uint64_t time);
 /* Ends the JIT, and drops the reference that jit_new gave. Accepts NULL. */
-void jit_release(struct object *jit);
+void jit_release(struct object *object);
 /* The moment of a hit, held for the caller. `time` is 0 if it is not known,
  * and `size` is what BPF noted, or SIZE_NOT_NOTED. */
-RETURNS_NONNULL struct object *jit_moment(struct object *jit, uint64_t time, uint64_t size);
-/* A moment narrowed to the size that BPF noted, held for the caller. Any thread may call this.
+RETURNS_NONNULL struct object *jit_moment(struct object *object, uint64_t time, uint64_t size);
+/* A moment set to the size that BPF noted, held for the caller. Any thread may call this.
  * `recent` is an earlier result, or NULL, and is used again if it fits. */
 RETURNS_NONNULL struct object *jit_narrow(struct object *moment, uint64_t size,
                                           struct object *recent);

@@ -186,6 +186,13 @@ struct entries {
     VEC_FIELDS(const struct perf_map_entry *);
 };
 
+static void add_if_overlaps(struct entries *found, const struct perf_map_entry *entry, uint64_t low,
+                            uint64_t high)
+{
+    if (entry->symbol.address <= high && entry->symbol.address + (entry->symbol.size - 1) >= low)
+        VEC_PUSH(found, entry);
+}
+
 /* Appends the entries from offset `since` on that overlap the addresses from `low` to `high`
  * inclusive. Returns false if there were too many to look at. */
 static bool find_overlaps(const struct perf_map *map, uint64_t low, uint64_t high, uint64_t since,
@@ -200,9 +207,7 @@ static bool find_overlaps(const struct perf_map *map, uint64_t low, uint64_t hig
             const struct perf_map_entry *entry = map_get(&map->buckets, KEY(key));
             for (; entry && entry->offset >= since && steps < MAX_STEPS; entry = entry->previous) {
                 steps++;
-                if (entry->symbol.address <= high &&
-                    entry->symbol.address + (entry->symbol.size - 1) >= low)
-                    VEC_PUSH(found, entry);
+                add_if_overlaps(found, entry, low, high);
             }
             if (++steps >= MAX_STEPS)
                 return false;
