@@ -54,6 +54,7 @@ struct instruction {
     uint64_t refers_to; /* an address that it computes from the pc, or 0 */
     uint64_t pointer;   /* where an indirect jump or call reads its target or table; 0 if unknown */
     enum hazard hazard;
+    uint8_t operand; /* tells apart the registers of first operands; 0 if none, or not known */
     bool system_call;
     bool padding;     /* does nothing, like a nop or a landing pad */
     bool unprobeable; /* some kernels refuse a uprobe on it; only a hint to prefer another */

@@ -193,6 +193,9 @@ bool x86_64_decode(struct span code, uint64_t address, struct instruction *out)
     };
     if (instruction->mnemonic == ZYDIS_MNEMONIC_LEA && second->mem.base == ZYDIS_REGISTER_RIP)
         out->refers_to = address + instruction->length + (uint64_t)second->mem.disp.value;
+    if (first->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        out->operand =
+            (uint8_t)ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, first->reg.value);
     if (out->flow == FLOW_NEXT)
         out->effect = stack_effect(&decoded, &out->amount);
     else

@@ -119,3 +119,11 @@ on_linux() {
     refused 1 ./app:swaps+3
     assert_contains "$output" 'executed wrongly'
 }
+
+@test "a jump is taken for a switch statement only if its own register was added to" {
+    needs_x86
+    gcc -O2 -o app "$PROBES_SOURCES/awkward.c"
+    refused 1 ./app:member%return
+    assert_contains "$output" 'indirect tail call'
+    assert_equal "$(sites ./app:chooses%return)" chooses+0xf
+}

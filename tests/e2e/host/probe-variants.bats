@@ -26,10 +26,12 @@ check_lives() {
 
 @test "they count once when they are inlined in each other" {
     local compiler
-    for compiler in g++ clang++; do
+    for compiler in g++ clang++ 'g++ -DLOCAL'; do
         echo "$compiler"
         $compiler -O2 -g -o app "$PROBES_SOURCES/lives.cc"
         check_lives ./app ''
+        run -0 "$STACKTAP" list --lines ./app:Thing::visit
+        assert_contains "$output" 'visited + 1'
     done
 }
 

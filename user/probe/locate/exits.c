@@ -6,6 +6,7 @@
 
 #define MAX_TAIL_CALLEES 128
 #define MAX_PADDING 64
+#define TABLE_SAMPLE 16
 
 #define RETURN_ADDRESS_USERS                                                                   \
     "*setjmp* *vfork *dlopen* *dlmopen* *dlsym* *dlvsym* *getcontext* *swapcontext* *mcount* " \
@@ -46,19 +47,33 @@ static void note_obstacle(struct exits *exits, const char *what, struct code_add
     exits->obstacle = xformat("%s at %s", what, place);
 }
 
-/* Whether a jump goes through a table of functions, which looks like that of a switch statement. */
-static bool has_table_of_functions(struct binary *binary, const struct instruction *jump)
+/* Whether a jump goes through a table of functions, which looks like that of a switch statement.
+ * The cases of a switch lie within a function, though some may start its cold part. */
+static bool has_table_of_functions(const struct binary *binary, const struct instruction *jump)
 {
     struct cursor table =
         cursor_over(binary_bytes(binary, jump->pointer), binary->arch->big_endian);
-    uint64_t first = cursor_uint(&table, 8);
-    const struct symbol *symbol = symbol_of((struct code_address){binary, first});
     struct range extent, own;
-    if (!jump->pointer || (symbol && strstr(symbol->name, ".cold")))
+    if (!jump->pointer || !binary_extent(binary, jump->address, &own))
         return false;
-    /* A table that is filled in at run time is no switch statement's either. */
-    return !binary_extent(binary, first, &extent) || !binary_extent(binary, jump->address, &own) ||
-           (first == extent.start && first != own.start);
+    for (int i = 0; i < TABLE_SAMPLE; i++) {
+        uint64_t target = cursor_uint(&table, 8);
+        if (!binary_has_code(binary, target))
+            break;
+        if ((target > own.start && target < own.end) ||
+            (!i && binary_extent(binary, target, &extent) && extent.start != target))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the last instruction to set the jump's register added a table's entry to its base. */
+static bool follows_table_step(const struct decoded_function *code, const struct instruction *jump)
+{
+    for (const struct instruction *at = jump; at > code->items && at[-1].flow == FLOW_NEXT; at--)
+        if (at[-1].operand == jump->operand)
+            return at[-1].table_step;
+    return false;
 }
 
 /* A jump through a register stays in the function if its frame is still there, or if the address
@@ -73,7 +88,7 @@ static bool stays_inside(struct binary *binary, const struct decoded_function *c
         return true;
     if (jump->flow == FLOW_TABLE_JUMP)
         return !has_table_of_functions(binary, jump);
-    return !jump->pointer && jump > code->items && jump[-1].table_step;
+    return !jump->pointer && follows_table_step(code, jump);
 }
 
 static void follow_function(struct exits *exits, struct code_address from, struct code_address to)
@@ -169,15 +184,27 @@ static void sweep(struct exits *exits, struct code_address start, bool is_own)
             exits->shared |= !is_own;
         } else if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) && leaves) {
             follow_jump(exits, at, instruction->target);
-        } else if ((flow == FLOW_INDIRECT_JUMP || flow == FLOW_TABLE_JUMP) &&
-                   !stays_inside(start.binary, &code, instruction)) {
-            if (instruction->pointer && flow == FLOW_INDIRECT_JUMP)
+        } else if (flow == FLOW_INDIRECT_JUMP || flow == FLOW_TABLE_JUMP) {
+            if (stays_inside(start.binary, &code, instruction))
+                exits->has_switch = true;
+            else if (instruction->pointer && flow == FLOW_INDIRECT_JUMP)
                 follow_slot(exits, at, instruction->pointer);
             else
                 note_obstacle(exits, "an indirect tail call", at);
         }
     }
     follow_end(exits, start.binary, &code);
+}
+
+/* A switch statement may be the only way into the function's cold part. */
+static void follow_cold_part(struct exits *exits, const struct point *point, const char *cold)
+{
+    const char *file = point->symbol ? point->symbol->file : NULL;
+    VEC_EACH(symbol, symbolizer_symbols(point->binary->symbolizer)) {
+        struct code_address start = {point->binary, symbol->address};
+        if (!strcmp(symbol->name, cold) && (!file || !strcmp(symbol->file ?: file, file)))
+            follow_function(exits, start, start);
+    }
 }
 
 void exits_find(struct exits *exits, struct bindings *bindings, const struct point *point)
@@ -193,6 +220,8 @@ void exits_find(struct exits *exits, struct bindings *bindings, const struct poi
         const struct symbol *symbol = symbol_of(start);
         sweep(exits, start,
               !i || (start.binary == entry.binary && symbol && !strcmp(symbol->name, cold)));
+        if (!i && exits->has_switch)
+            follow_cold_part(exits, point, cold);
     }
     if (exits->visited.count > MAX_TAIL_CALLEES)
         note_obstacle(exits, "too long a chain of tail calls", entry);

@@ -9,6 +9,7 @@ struct exits {
     struct code_addresses visited; /* the starts of the functions that were searched */
     struct code_addresses returns;
     bool shared;       /* some belong to a function that others call too */
+    bool has_switch;   /* an indirect jump stays within its function */
     bool doubtful;     /* the kernel may refuse a uprobe on some */
     char *obstacle;    /* why there may be more returns, or NULL if all were found */
     const char *bound; /* a symbol on the way that the dynamic loader binds, or NULL */

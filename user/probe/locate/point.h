@@ -15,7 +15,7 @@ struct point {
     bool inlined;                 /* where an inlined copy starts */
     bool indirect;                /* an implementation of an IFUNC */
     bool go;                      /* in a Go function */
-    bool optional;                /* matched by a glob, so it may be skipped */
+    bool optional;                /* a match of a glob, or a thunk: it may be skipped */
     bool unique;                  /* no other kernel function has the name of `symbol` */
     const char *marker_arguments; /* of a USDT marker; otherwise NULL */
     uint64_t semaphore;           /* file offset of the marker's semaphore, or 0 */

@@ -53,9 +53,23 @@ static char *signature_of(struct point *point)
     return demangle(target ?: stem, true);
 }
 
+/* A name from DWARF lacks the anonymous namespaces that one from a symbol has. */
+static bool is_same_name(const char *one, const char *other)
+{
+    static const char anonymous[] = "(anonymous namespace)::";
+    for (;; one++, other++) {
+        while (starts_with(one, anonymous))
+            one += strlen(anonymous);
+        while (starts_with(other, anonymous))
+            other += strlen(anonymous);
+        if (*one != *other || !*one)
+            return *one == *other;
+    }
+}
+
 static bool is_same_function(struct point *one, struct point *other)
 {
-    if (one == other || strcmp(one->name, other->name) != 0)
+    if (one == other || !is_same_name(one->name, other->name))
         return false;
     if (strstr(one->name, "::~"))
         return true;

@@ -194,6 +194,9 @@ struct error *inspect_lines(const struct probe *probe, const struct plan_options
     SCOPED(points) struct points points = {0};
     TRY(locator_find(&planner.locator, &whole, &points));
     VEC_EACH(point, &points) {
+        /* gcc leaves a thunk out of DWARF. */
+        if (point->symbol && starts_with(point->symbol->name, "_ZT") && !point_find_function(point))
+            continue;
         if (probe->function && !lines_is_repeat(&points, point))
             TRY(add_lines(probe, point->binary, &points, point, listings));
         else if (!probe->function && (point == points.items || point[-1].binary != point->binary))
