@@ -19,6 +19,9 @@ on_linux() {
     assert_equal "$(<stdout)" 40
     assert_values dispatch%return '[2, 4]' '.[]'
     assert_values by_table%return '[14, 21, -1]' '.[]'
+    # A switch statement jumps through a table in the same way, and needs none.
+    gcc -O2 -fno-pie -no-pie -o app "$PROBES_SOURCES/returns.c"
+    run -0 "$STACKTAP" trace --dry-run ./app:choose%return
 }
 
 @test "a uretprobe is refused for each way to unwind or leave a stack, unless it is asked for" {
