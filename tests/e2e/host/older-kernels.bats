@@ -7,7 +7,7 @@ LIKE_5_15=-loops,-fentry,-kprobe_multi,-uprobe_multi,-sparse_maps,-large_values
 # assert_tracer_maps FILTER: on the list of $TRACER's maps, as the kernel describes them.
 assert_tracer_maps() {
     local id
-    for id in $(grep -sh ^map_id: "/proc/$TRACER"/fdinfo/* | cut -f 2 | sort -u); do
+    { grep -sh ^map_id: "/proc/$TRACER"/fdinfo/* || true; } | sort -u | while read -r _ id; do
         PATH=$PATH:/usr/sbin bpftool --json map show id "$id"
     done >maps
     assert_json maps "$1"

@@ -1,8 +1,8 @@
 # On a kernel that follows frame pointers, a function has no frame in its prologue and epilogue.
 load ../../helpers
 
-# probe_each_instruction FUNCTION: counts one write to /dev/null with a probe on each instruction in
-# turn that the kernel accepts among the first eight and those that tear the frame down.
+# probe_each_instruction FUNCTION: counts one write to /dev/null with a probe on each of the
+# first eight instructions in turn, and on each that tears the frame down or returns.
 probe_each_instruction() {
     local offset
     for offset in $(gdb -batch -ex "disassemble $1" "$VMLINUX" |
