@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/notice.h"
 #include "base/text.h"
 #include "kernel/perf.h"
@@ -39,7 +40,8 @@ struct process_events {
     uint64_t count;
     bool only_known; /* the events come from more processes than are wanted */
     bool descendants;
-    bool per_cpu; /* the events belong to CPUs, and not to threads */
+    bool per_cpu;     /* the events belong to CPUs, and not to threads */
+    struct map given; /* the pids at the start -> whether the first thread has ended */
     int epoll;
     bool gap; /* a CPU has run without an event */
 };
@@ -118,8 +120,11 @@ struct error *process_events_start(const struct numbers *pids, bool descendants,
 {
     struct process_events *events = *result = NEW(struct process_events);
     SCOPED(vec) struct numbers tids = {0};
-    VEC_EACH(pid, pids)
+    VEC_EACH(pid, pids) {
+        uint32_t key = (uint32_t)*pid;
+        map_entry(&events->given, KEY(key))->number = !proc_is_running(*pid);
         proc_threads(*pid, &tids);
+    }
     events->descendants = descendants;
     events->only_known = pids->count;
     if (tids.count > 1 && tids.count * (size_t)cpu_limit() > MAX_THREAD_EVENTS)
@@ -145,6 +150,7 @@ void process_events_free(struct process_events *events)
         free(pending->event);
     VEC_FREE(&events->buffers);
     VEC_FREE(&events->fds);
+    map_guard(&events->given);
     VEC_FREE(&events->pending);
     free(events);
 }
@@ -204,8 +210,8 @@ static int compare_pending(const void *left, const void *right)
     return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
 }
 
-/* Applies one event. Returns whether it is a process's birth, its exec or the exit of its first
- * thread. */
+/* Applies one event. Returns whether it is a process's birth, its exec, the exit of its first
+ * thread or, for a given process that has lost that one, the exit of any. */
 static bool apply(const struct process_events *events, const struct pending *pending,
                   struct address_spaces *spaces)
 {
@@ -216,6 +222,7 @@ static bool apply(const struct process_events *events, const struct pending *pen
         (events->only_known &&
          !address_spaces_know(spaces, type == PERF_RECORD_FORK ? task->parent : task->pid)))
         return false;
+    struct map_entry *leaderless = map_find(&events->given, KEY(task->pid));
     if (type == PERF_RECORD_MMAP2) {
         address_spaces_map(
             spaces, &(struct mapped_file){map->pid, map->start, map->start + map->size, map->offset,
@@ -223,10 +230,16 @@ static bool apply(const struct process_events *events, const struct pending *pen
                                           map->generation, pending->time, map->path});
     } else if (type == PERF_RECORD_COMM && (pending->event->misc & PERF_RECORD_MISC_COMM_EXEC)) {
         address_spaces_exec(spaces, task->pid, pending->time);
+        if (leaderless)
+            leaderless->number = false;
         return true;
     } else if (type == PERF_RECORD_EXIT && task->pid == task->tid) {
         address_spaces_exit(spaces, task->pid, pending->time);
+        if (leaderless)
+            leaderless->number = true;
         return true;
+    } else if (type == PERF_RECORD_EXIT) {
+        return leaderless && leaderless->number;
     } else if (type == PERF_RECORD_FORK && task->pid == task->tid) {
         if (events->descendants)
             address_spaces_fork(spaces, task->parent, task->pid, pending->time);

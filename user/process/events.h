@@ -14,7 +14,7 @@ void process_events_free(struct process_events *events);
 /* Follows a CPU that has come online. What happened there before counts as lost events. */
 MUST_CHECK struct error *process_events_add_cpu(struct process_events *events, int cpu);
 
-/* Applies every event up to now. Appends the processes that were born, exec'd or lost their first
- * thread. Returns false if the kernel had no room for some events. */
+/* Applies every event up to now. Appends the processes that were born, exec'd or lost the thread
+ * that may have been their oldest. Returns false if the kernel had no room for some events. */
 bool process_events_poll(struct process_events *events, struct address_spaces *spaces,
                          struct numbers *born);

@@ -43,7 +43,14 @@ void proc_all_processes(struct numbers *pids)
 void proc_threads(uint64_t pid, struct numbers *tids)
 {
     SCOPED(heap) char *directory = xformat("/proc/%" PRIu64 "/task", pid);
-    list_numbers(directory, tids);
+    SCOPED(vec) struct numbers all = {0};
+    list_numbers(directory, &all);
+    numbers_sort_unique(&all);
+    if (numbers_contain(&all, pid))
+        VEC_PUSH(tids, pid);
+    VEC_EACH(tid, &all)
+        if (*tid != pid)
+            VEC_PUSH(tids, *tid);
 }
 
 uint64_t proc_status_number(uint64_t pid, const char *field)
@@ -76,6 +83,17 @@ bool proc_is_running(uint64_t pid)
     return program;
 }
 
+uint64_t proc_live_thread(uint64_t pid)
+{
+    SCOPED(vec) struct numbers tids = {0};
+    if (!proc_is_running(pid))
+        proc_threads(pid, &tids);
+    VEC_EACH(tid, &tids)
+        if (proc_is_running(*tid))
+            return *tid;
+    return pid;
+}
+
 bool proc_is_gone(uint64_t pid)
 {
     return kill((pid_t)pid, 0) && errno == ESRCH;
@@ -83,7 +101,7 @@ bool proc_is_gone(uint64_t pid)
 
 bool proc_open_root(uint64_t pid, int *root)
 {
-    SCOPED(heap) char *path = xformat("/proc/%" PRIu64 "/root", pid);
+    SCOPED(heap) char *path = xformat("/proc/%" PRIu64 "/root", proc_live_thread(pid));
     SCOPED(fd) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct statx theirs, ours;
     if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) ||

@@ -7,7 +7,7 @@
 /* Fails unless /proc shows the tracer's own PID namespace, whose numbers it goes by. */
 MUST_CHECK struct error *proc_check(void);
 void proc_all_processes(struct numbers *pids);
-/* Appends the ids of a process's threads. */
+/* Appends the ids of a process's threads, that of its first thread first. */
 void proc_threads(uint64_t pid, struct numbers *tids);
 /* The last number of a line of /proc/PID/status, such as "Tgid"; 0 if there is none. */
 uint64_t proc_status_number(uint64_t pid, const char *field);
@@ -15,6 +15,9 @@ uint64_t proc_status_number(uint64_t pid, const char *field);
 uint64_t proc_start_time(uint64_t pid);
 /* Whether the process exists and its first thread has not ended. */
 bool proc_is_running(uint64_t pid);
+/* The process's own id, or if its first thread has ended that of another: only a live thread shows
+ * the program and the root directory. */
+uint64_t proc_live_thread(uint64_t pid);
 /* Whether no process has that number, not even a zombie. */
 bool proc_is_gone(uint64_t pid);
 /* Gives a descriptor of the process's root directory, or OWN_ROOT if that is the tracer's too. */

@@ -13,6 +13,17 @@ teardown() {
     assert_pid_outlives_threads
 }
 
+@test "-p finds files under the root of a process that has lost its first thread" {
+    mkdir private
+    start unshare -m sh -c 'mount -t tmpfs none private && cp "$1" private &&
+        exec private/tasks hand-over mark ready await go tick 10' sh "$TASKS"
+    wait_until test -e ready
+    start_tracer count "$PWD/private/tasks:tick" tasks:tick -p "$PID" --budget off -f json
+    touch go
+    wait_tracer
+    assert_accounted "$OUT" 20
+}
+
 @test "a CPU that comes online is sampled, and its processes are followed, each time" {
     has_come_online() {
         (($(grep -c 'CPU 1 came online' "$ERR") == $1))

@@ -136,7 +136,8 @@ start_late_reader() {
     STACKTAP_TABLE_MEMORY=$((kib + 16))K "$STACKTAP" count "$CHURN:tick" -f json -o out -- \
         "$CHURN" pace 500 hot "$LARGE" 1000 plugins "$SMALL" 10 1
     assert_accounted out 10013
-    assert_json out 'summary.unwound_from_copy < 1000'
+    # One for each copy, and the first few of the hot one.
+    assert_json out 'summary.unwound_from_copy <= 13'
 }
 
 @test "a probed file that is touched keeps one probe, and one that is written over gets a new one" {

@@ -24,7 +24,7 @@ load ../tasks
 }
 
 @test "--comm takes lists, prefixes and repeats, in a run and in a report" {
-    steps=(name web tick 1 name web-2 tick 2 name db tick 4 name db2 tick 8 name a,b tick 16
+    steps=(name web tick 1 name web-2 tick 2 name db tick 4 name db2 tick 8 name 'a,b' tick 16
         name a-very-long-name-indeed tick 32)
     "$STACKTAP" record "$TICK" -o all -- "$TASKS" "${steps[@]}"
     check() {

@@ -24,6 +24,7 @@ struct group {
     uint64_t misses;          /* of tracefs events that are gone */
     bool keeps_events;        /* its tracefs events stay defined while it is paused */
     bool needs_fresh_holders; /* see uprobe_events.h */
+    bool events_may_swap;     /* the kernel moves inherited events between threads */
     struct numbers held;      /* the processes that got one */
 };
 

@@ -209,13 +209,13 @@ void links_resume(struct links *links, uint32_t account)
     pthread_mutex_unlock(&links->lock);
 }
 
-bool links_take_closed(struct links *links, uint32_t index)
+bool links_take_closed(struct links *links, uint32_t account)
 {
-    struct account_links *account = &links->accounts[index];
+    struct account_links *state = &links->accounts[account];
     pthread_mutex_lock(&links->lock);
-    bool closed = account->taken_out && !account->closing;
+    bool closed = state->taken_out && !state->closing;
     if (closed)
-        account->taken_out = false;
+        state->taken_out = false;
     pthread_mutex_unlock(&links->lock);
     return closed;
 }
@@ -237,13 +237,13 @@ void links_wait(struct links *links, uint64_t deadline)
     pthread_mutex_unlock(&links->lock);
 }
 
-void links_note_armed(struct links *links, uint32_t index)
+void links_note_armed(struct links *links, uint32_t account)
 {
-    struct account_links *account = &links->accounts[index];
+    struct account_links *state = &links->accounts[account];
     pthread_mutex_lock(&links->lock);
-    if (account->out_since && may_arm(account)) {
-        account->out_for += clock_now() - account->out_since;
-        account->out_since = 0;
+    if (state->out_since && may_arm(state)) {
+        state->out_for += clock_now() - state->out_since;
+        state->out_since = 0;
     }
     pthread_mutex_unlock(&links->lock);
 }
@@ -260,13 +260,13 @@ void links_start_clock(struct links *links)
     pthread_mutex_unlock(&links->lock);
 }
 
-double links_armed_share(struct links *links, uint32_t index, uint64_t end)
+double links_armed_share(struct links *links, uint32_t account, uint64_t end)
 {
-    const struct account_links *account = &links->accounts[index];
+    const struct account_links *state = &links->accounts[account];
     pthread_mutex_lock(&links->lock);
-    uint64_t out = account->out_for, whole = end - links->clock_start;
-    if (account->out_since && account->out_since < end)
-        out += end - account->out_since;
+    uint64_t out = state->out_for, whole = end - links->clock_start;
+    if (state->out_since && state->out_since < end)
+        out += end - state->out_since;
     pthread_mutex_unlock(&links->lock);
     return out ? 1 - (double)MIN(out, whole) / (double)(whole + 1) : 1;
 }

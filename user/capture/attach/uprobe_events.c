@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/map.h"
+#include "base/notice.h"
 #include "base/thread.h"
 #include "capture/load/selection.h"
 #include "kernel/perf.h"
@@ -90,8 +91,14 @@ static int hold_one_thread(struct group *group, struct perf_event_attr attribute
                            const struct numbers *tids)
 {
     int failure = ESRCH;
-    for (size_t i = 0; i < tids->count && failure == ESRCH; i++)
-        failure = group_keep(group, perf_open(attributes, (int)tids->items[i], -1));
+    size_t tried = 0;
+    while (tried < tids->count && failure == ESRCH)
+        failure = group_keep(group, perf_open(attributes, (int)tids->items[tried++], -1));
+    if (!failure && tried > 1 && group->events_may_swap)
+        notice_once(NOTICE_WARNING,
+                    "a traced process runs on without its first thread; before Linux 6.12 its "
+                    "calls can go unseen for a moment when its oldest thread exits\n"
+                    "to see them all, select it with --comm or --cgroup");
     return failure;
 }
 
@@ -105,7 +112,7 @@ static int hold_inherited(const struct attach_context *context, struct group *gr
     int failure = group_keep(group, perf_open(unswapped, (int)tid, -1));
     if (failure != EINVAL)
         return failure;
-    group->needs_fresh_holders = true;
+    group->needs_fresh_holders = group->events_may_swap = true;
     return group_keep(group, perf_open(attributes, (int)tid, -1));
 }
 

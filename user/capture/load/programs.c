@@ -144,7 +144,8 @@ static bool run_identify(const struct programs *programs, const void *address,
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
     pthread_mutex_lock(&lock);
     bool answered =
-        !bpf_prog_test_run_opts(programs->fds[PROGRAM_IDENTIFY], &run) && !run.retval &&
+        programs->maps && !bpf_prog_test_run_opts(programs->fds[PROGRAM_IDENTIFY], &run) &&
+        !run.retval &&
         !bpf_map_lookup_elem(programs->maps->fds[MAP_IDENTITY], &(uint32_t){0}, identity);
     pthread_mutex_unlock(&lock);
     return answered;

@@ -115,7 +115,7 @@ static bool add_lookup(struct targets *targets, uint32_t pid)
 {
     struct plan_target lookup = {.root = OWN_ROOT,
                                  .under_seccomp = proc_status_number(pid, "Seccomp")};
-    SCOPED(heap) char *program = file_link("/proc/%" PRIu32 "/exe", pid);
+    SCOPED(heap) char *program = file_link("/proc/%" PRIu64 "/exe", proc_live_thread(pid));
     proc_open_root(pid, &lookup.root);
     bool readable =
         proc_each_mapping(pid, gather_file, &(struct gathering){targets, &lookup, program});
