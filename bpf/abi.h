@@ -130,8 +130,8 @@ struct pending_call {
 /* Calls that never return stay pending. At the high mark BPF sends RECORD_MANY_CALLS, and user
  * space evicts the oldest down to the low mark. */
 #define MAX_PENDING_CALLS (128 << 10)
-#define PENDING_CALLS_HIGH (96 << 10)
-#define PENDING_CALLS_LOW (64 << 10)
+#define PENDING_CALLS_HIGH(capacity) ((__u64)(capacity) / 4 * 3)
+#define PENDING_CALLS_LOW(capacity) ((__u64)(capacity) / 2)
 
 /* ---- Sites ---- */
 
@@ -297,7 +297,7 @@ struct hit_key {
     __u32 pid; /* only where the words mean something within that process alone */
     __u64 cgroup;
     char comm[16];
-    __u64 link; /* the kernel's link register, where there is one */
+    __u64 link; /* the kernel's link register, where there is one, or LINK_IN_STACK_TOP */
     __u16 kernel_words, user_words;
     __u8 user; /* enum user_stack */
     __u8 flags;
@@ -445,6 +445,7 @@ struct settings {
     __u32 netns;
     __u32 filter_length;
     __u32 saved_size;
+    __u32 call_capacity; /* MAX_PENDING_CALLS, or fewer if the map is preallocated */
     __u32 count_buffer_size, ring_size;
     __u32 page_shift;
     __u32 fentry_sites[FENTRY_PROGRAMS];

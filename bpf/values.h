@@ -257,7 +257,8 @@ static __always_inline bool save_call(struct scratch *s, const struct call_key *
         return false;
     /* A key that is there already belongs to a call that never returned. */
     if (!bpf_map_update_elem(&calls, key, zero, BPF_NOEXIST) &&
-        __sync_fetch_and_add(&control.pending_calls, 1) == PENDING_CALLS_HIGH)
+        __sync_fetch_and_add(&control.pending_calls, 1) ==
+            PENDING_CALLS_HIGH(settings.call_capacity))
         signal_drain(RECORD_MANY_CALLS);
     struct pending_call *call = bpf_map_lookup_elem(&calls, key);
     if (!call)

@@ -37,7 +37,7 @@ void sweeper_tick(struct sweeper *sweeper)
     if (programs->config.settings.follow_forks && !worker_backlog(sweeper->worker))
         worker_submit(sweeper->worker, sweep_selection, NULL, NULL, 0);
     uint64_t pending = CONTROL_GET(&programs->memory, pending_calls);
-    if (pending > PENDING_CALLS_HIGH ||
+    if (pending > PENDING_CALLS_HIGH(programs->config.settings.call_capacity) ||
         (pending && ++sweeper->ticks % TICKS_BETWEEN_CALL_SWEEPS == 0))
         sweeper_sweep_calls(sweeper);
 }

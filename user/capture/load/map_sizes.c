@@ -65,4 +65,6 @@ void map_sizes_set(struct bpf_object *object, struct load_config *config)
                                     COUNT_BUFFER_SLACK);
     if (!feature_present(FEATURE_SPARSE_MAPS))
         preallocate_hash_maps(object);
+    config->settings.call_capacity =
+        bpf_map__max_entries(bpf_object__find_map_by_name(object, "calls"));
 }

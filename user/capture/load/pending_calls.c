@@ -77,11 +77,12 @@ uint64_t pending_calls_sweep(const struct programs *programs)
     /* The keys hold pids of the initial namespace, which mean nothing inside another. */
     if (!programs->config.settings.pid_level)
         drop_those_of_the_dead(programs, &calls);
-    if (CONTROL_GET(&programs->memory, pending_calls) <= PENDING_CALLS_HIGH)
+    uint32_t capacity = programs->config.settings.call_capacity;
+    if (CONTROL_GET(&programs->memory, pending_calls) <= PENDING_CALLS_HIGH(capacity))
         return 0;
     VEC_SORT(&calls, compare_age);
     uint64_t evicted = 0;
-    for (size_t i = 0; i + PENDING_CALLS_LOW < calls.count; i++)
+    for (size_t i = 0; i + PENDING_CALLS_LOW(capacity) < calls.count; i++)
         evicted += drop(programs, &calls.items[i]);
     return evicted;
 }
