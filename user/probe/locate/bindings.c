@@ -4,6 +4,7 @@
 #include "object/elf_tables.h"
 #include "object/loader.h"
 #include "probe/locate/ifunc.h"
+#include "probe/locate/slots.h"
 
 /* glibc's resolvers for these pick code in the vDSO, which takes no probe. */
 #define IN_VDSO "time gettimeofday __gettimeofday"
@@ -75,32 +76,6 @@ static const struct providers *providers_of(struct bindings *bindings, struct bi
     return providers;
 }
 
-static bool find_relocation(struct elf_file *file, uint64_t slot, struct elf_relocation *relocation)
-{
-    VEC_EACH(section, &file->sections) {
-        if (section->header.sh_type != SHT_RELA || !(section->header.sh_flags & SHF_ALLOC))
-            continue;
-        struct cursor entries = elf_cursor(file, elf_section_bytes(file, section));
-        while (elf_next_relocation(&entries, relocation))
-            if (relocation->offset == slot)
-                return true;
-    }
-    return false;
-}
-
-const char *bindings_symbol(const struct binary *binary, uint64_t slot)
-{
-    struct elf_file *file = symbolizer_program(binary->symbolizer);
-    struct elf_relocation relocation;
-    if (!find_relocation(file, slot, &relocation) ||
-        (relocation.type != binary->arch->slot_relocations[0] &&
-         relocation.type != binary->arch->slot_relocations[1]))
-        return NULL;
-    struct elf_symbols symbols = elf_symbols_of(file, SHT_DYNSYM);
-    const char *name = elf_symbol_at(&symbols, relocation.symbol).name;
-    return *name ? name : NULL;
-}
-
 static bool add_implementations(struct binary *binary, uint64_t resolver,
                                 struct code_addresses *functions)
 {
@@ -142,9 +117,9 @@ bool bindings_resolve(struct bindings *bindings, struct binary *binary, uint64_t
                       struct code_addresses *functions)
 {
     struct elf_relocation relocation;
-    const char *name = bindings_symbol(binary, slot);
+    const char *name = slot_symbol(binary, slot);
     if (!name)
-        return find_relocation(symbolizer_program(binary->symbolizer), slot, &relocation) &&
+        return slot_relocation(symbolizer_program(binary->symbolizer), slot, &relocation) &&
                relocation.type == binary->arch->ifunc_relocation &&
                add_implementations(binary, relocation.addend, functions);
     size_t before = functions->count;

@@ -24,8 +24,6 @@ struct bindings {
 };
 
 void bindings_guard(struct bindings *bindings);
-/* The symbol that the slot at that address is bound to, or NULL. It lasts as long as the binary. */
-const char *bindings_symbol(const struct binary *binary, uint64_t slot);
 /* Appends what the slot may hold. False if that is not known, as for a variable. */
 bool bindings_resolve(struct bindings *bindings, struct binary *binary, uint64_t slot,
                       struct code_addresses *functions);

@@ -3,6 +3,7 @@
 #include "base/glob.h"
 #include "probe/locate/code.h"
 #include "probe/locate/hazards.h"
+#include "probe/locate/slots.h"
 
 #define MAX_TAIL_CALLEES 128
 #define MAX_PADDING 64
@@ -109,7 +110,7 @@ static void follow_function(struct exits *exits, struct code_address from, struc
 static void follow_slot(struct exits *exits, struct code_address from, uint64_t slot)
 {
     SCOPED(vec) struct code_addresses functions = {0};
-    const char *name = bindings_symbol(from.binary, slot);
+    const char *name = slot_symbol(from.binary, slot);
     if (name && glob_matches_any(RETURN_ADDRESS_USERS, name))
         exits->reads_return_address = name;
     if (!bindings_resolve(exits->bindings, from.binary, slot, &functions)) {

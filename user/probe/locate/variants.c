@@ -2,9 +2,9 @@
 
 #include "base/glob.h"
 #include "base/text.h"
-#include "probe/locate/bindings.h"
 #include "probe/locate/code.h"
 #include "probe/locate/names.h"
+#include "probe/locate/slots.h"
 #include "symbol/demangle.h"
 
 #define MAX_STRAIGHT_LINE 256
@@ -132,7 +132,7 @@ static struct point *callee_of(struct points *found, const struct point *caller,
     struct binary *binary = caller->binary;
     const struct symbols *symbols = symbolizer_symbols(binary->symbolizer);
     const struct symbol *stub = call->target ? symbols_at(symbols, call->target) : NULL;
-    const char *bound = call->pointer ? bindings_symbol(binary, call->pointer) : NULL;
+    const char *bound = call->pointer ? slot_symbol(binary, call->pointer) : NULL;
     uint64_t address = call->target;
     if (stub && stub->kind == SYMBOL_PLT)
         bound = stub->name;
