@@ -1,5 +1,7 @@
 #include "event/tally.h"
 
+#include "symbol/symbolizer.h"
+
 #define MAX_CACHED_SERIALS 16384
 
 struct distinct_stack {
@@ -50,10 +52,16 @@ static void describe_stack(struct tally *tally, const struct stack *stack, bool 
     uint64_t object = 0;
     for (size_t i = 0; i < stack->count; i++) {
         const struct frame *frame = &stack->frames[i];
-        if (!i || frame->object != frame[-1].object)
-            object = object_number(tally, frame->object);
+        /* The moments of a JIT are one object, but for an address that changed its name. */
+        struct object *code = frame->object;
+        bool moment = code && code->parent && !code->recorded;
+        if (!i || code != frame[-1].object)
+            object = object_number(tally, moment ? code->parent : code);
         text_add_uleb(key, object * 4 + (frame->exact ? 2 : 0) + frame->guessed);
         text_add_uleb(key, frame->address);
+        if (moment)
+            add_string(key,
+                       symbolizer_name(symbolizer_of(code), frame->address, frame->exact)->symbol);
     }
 }
 
