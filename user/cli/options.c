@@ -237,6 +237,8 @@ static const struct option_rule rules[] = {
      LIVE, read_probe_file, 0, 0, 0},
     {0, "max-probes", "N", "allow this many sites (default 4096)",
      LIVE, read_number, AT(request.max_sites), 1, 1000000},
+    {0, "uretprobes", NULL, "take user returns with uretprobes, which change the target's stack",
+     LIVE, read_flag, AT(request.uretprobes), 0, 0},
     {0, "dry-run", NULL, "print the sites and attach nothing",
      LIVE, read_flag, AT(dry_run), 0, 0},
     {0, "lines", NULL, "show the lines of a place that can be probed",

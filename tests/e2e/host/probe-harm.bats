@@ -32,13 +32,13 @@ on_linux() {
         refused 1 ./app:dispatch%return -- ./app
         assert_contains "$output" 'return of dispatch'
         assert_contains "$output" "${way#*:}"
-        assert_contains "$output" %uretprobe
+        assert_contains "$output" --uretprobes
     done
-    traced 'p=./app:dispatch%uretprobe $retval:s32' -- ./app
+    traced 'p=./app:dispatch%return $retval:s32' --uretprobes -- ./app
     assert_values p '[2, 4]' '.[]'
-    refused 1 "$PROBES/grows:main.big%uretprobe"
+    refused 1 "$PROBES/grows:main.big%return" --uretprobes
     assert_contains "$output" 'Go program'
-    refused 1 libc:dlopen%uretprobe
+    refused 1 libc:dlopen%return --uretprobes
     assert_contains "$output" 'looks at its return address'
 }
 

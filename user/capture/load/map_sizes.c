@@ -53,7 +53,7 @@ void map_sizes_set(struct bpf_object *object, struct load_config *config)
     resize(object, "processes", settings->follow_forks ? MAX_PROCESSES : MAX_PROCESSES / 16);
     resize(object, "busy_processes",
            settings->timing ? MAX_BUSY_PROCESSES + 128 * settings->cpus : 0);
-    resize(object, "objects", settings->walk_in_bpf ? MAX_TABLES : 0);
+    resize(object, "objects", settings->user_stack ? MAX_TABLES : 0);
     resize(object, "pages", settings->walk_in_bpf ? TABLE_MEMORY_LIMIT / STACK_PAGE : 0);
     resize(object, "count_buffers", settings->counting ? 2 : 0);
     resize(object, "ring", settings->ring_size);

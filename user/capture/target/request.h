@@ -16,6 +16,7 @@ struct request {
     const struct strings *probes;
     const char *default_object;
     uint64_t max_sites;
+    bool uretprobes;
 
     char **command;
     bool divert_output; /* of the command, to standard error */

@@ -19,6 +19,7 @@ struct plan_options {
     bool counting;     /* values become part of a key: $duration is put in buckets */
     bool open_ended;   /* more processes may come, so an object that is not found yet is no error */
     bool whole_host;   /* the targets are not all that will be traced */
+    bool uretprobes;   /* the user vouches that return addresses may change */
     unsigned max_sites; /* 0 for DEFAULT_MAX_SITES */
     struct kernel *kernel;
     const struct plan_target *targets;

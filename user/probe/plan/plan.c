@@ -86,8 +86,10 @@ struct error *plan_make(const struct strings *probes, const struct plan_options 
     SCOPED(planner) struct planner planner = {0};
     plan->state = NEW(struct plan_state);
     /* A late object is a user's file, and may be run by any program. */
-    plan->state->late_options = (struct plan_options){
-        .counting = options->counting, .open_ended = true, .max_sites = options->max_sites};
+    plan->state->late_options = (struct plan_options){.counting = options->counting,
+                                                      .open_ended = true,
+                                                      .uretprobes = options->uretprobes,
+                                                      .max_sites = options->max_sites};
     planner_start(&planner, options);
     TRY(planner_set_filter(&planner, options->net_filter));
     TRY(parse_probes(plan, probes, options->default_object));

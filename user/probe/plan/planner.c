@@ -30,6 +30,7 @@ void planner_start(struct planner *planner, const struct plan_options *options)
         add_target(&planner->locator, &(struct plan_target){.root = OWN_ROOT});
     planner->bindings.locator = &planner->locator;
     planner->knows_all_programs = !options->whole_host && !options->open_ended;
+    planner->uretprobes = options->uretprobes;
     planner->max_sites = options->max_sites ?: DEFAULT_MAX_SITES;
     planner->environment = (struct environment){.counting = options->counting,
                                                 .wants_tuples = options->wants_tuples,

@@ -145,11 +145,11 @@ struct error *returns_add_user(struct planner *planner, struct point *point)
     SCOPED(exits) struct exits exits;
     exits_find(&exits, &planner->bindings, point);
     TRY(placement_choose(point, true));
-    if (exits.obstacle || exits.doubtful || planner->probe->wants_uretprobe) {
+    if (exits.obstacle || exits.doubtful || planner->uretprobes) {
         SCOPED(error) struct error *unsafe = uretprobe_check_safety(planner, point, &exits);
         if (!unsafe)
             return add_trampoline(planner, point);
-        if (exits.obstacle || planner->probe->wants_uretprobe)
+        if (exits.obstacle || planner->uretprobes)
             return TAKE(unsafe);
     }
     if (!exits.returns.count)

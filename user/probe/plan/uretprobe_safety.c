@@ -55,11 +55,11 @@ struct error *uretprobe_check_safety(struct planner *planner, const struct point
                                      const struct exits *exits)
 {
     SCOPED(heap) char *certain = find_certain_harm(point, exits);
-    if (planner->probe->wants_uretprobe && !certain)
+    if (planner->uretprobes && !certain)
         return NULL;
-    if (planner->probe->wants_uretprobe)
+    if (planner->uretprobes)
         return error_hint(error_new("%s cannot take a uretprobe: %s", point->name, certain),
-                          "try %%return");
+                          "leave out --uretprobes");
     const char *danger = certain;
     if (!danger && map_add(&planner->dangers, KEY(point->binary)))
         map_find(&planner->dangers, KEY(point->binary))->value =
@@ -77,6 +77,6 @@ struct error *uretprobe_check_safety(struct planner *planner, const struct point
                    danger);
     if (certain)
         return error;
-    return error_hint(error, "if nothing throws, unwinds or switches stacks during the call, write "
-                             "%%uretprobe for %%return");
+    return error_hint(error, "if nothing throws, unwinds or switches stacks during the call, add "
+                             "--uretprobes");
 }

@@ -237,8 +237,7 @@ static struct error *split_place(struct probe *probe, size_t start, struct parts
         probe->source_pattern = unquote(pattern + 1, strchr(pattern, '\0'));
         *pattern = '\0';
     }
-    probe->wants_uretprobe = ends_with(place, "%uretprobe");
-    probe->returns = probe->wants_uretprobe || ends_with(place, "%return");
+    probe->returns = ends_with(place, "%return");
     if (probe->returns)
         *strrchr(place, '%') = '\0';
     for (const char *at = place, *end;; at = end + 1) {

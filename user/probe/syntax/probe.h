@@ -77,7 +77,6 @@ struct probe {
     char *version;        /* of a library's symbol */
     char *source_pattern; /* picks lines by their text */
     bool has_line, has_offset, returns;
-    bool wants_uretprobe; /* it returns, and the user vouches that the return address may change */
     unsigned line, last_line; /* the latter is 0 unless a range was given */
     uint64_t offset;          /* with no function, an address */
     unsigned frequency;
