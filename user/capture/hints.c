@@ -45,9 +45,9 @@ static bool explain_unknown_comm(const struct collect_setup *setup)
     if (!comms->count || setup->targets->comm_is_running)
         return false;
     SCOPED(suggestions) struct suggestions near = {.wanted = *VEC_LAST(comms)};
-    SCOPED(vec) struct numbers everyone = {0};
-    proc_all_processes(&everyone);
-    VEC_EACH(pid, &everyone)
+    SCOPED(vec) struct numbers candidates = {0};
+    targets_list_candidates(setup->targets, setup->request, &candidates);
+    VEC_EACH(pid, &candidates)
         if (*pid != (uint64_t)getpid() && comms_match_process(comms, *pid, &near))
             return false;
     SCOPED(error)
@@ -59,11 +59,15 @@ static bool explain_unknown_comm(const struct collect_setup *setup)
     return true;
 }
 
-/* A probe's path may be a symbolic link to the file that is mapped. */
-static bool was_mapped(struct hints *hints, const struct object *object)
+/* A probe's path may be a symbolic link to the file that is mapped. Only the mappings of files that
+ * the plan wants are noted. */
+static bool may_have_been_mapped(struct hints *hints, const struct plan *plan,
+                                 const struct object *object)
 {
     SCOPED(heap) char *real = file_link("/proc/self/fd/%d", object->fd);
     SCOPED(heap) char *path = mapped_file_path(&(struct mapped_file){.path = real ?: object->path});
+    if (!plan_wants(plan, path))
+        return true;
     pthread_mutex_lock(&hints->lock);
     bool found = hints->mapped.count >= MAX_MAPPED_NAMES ||
                  map_find(&hints->mapped, STRING_KEY(path_base(object->path))) ||
@@ -82,7 +86,7 @@ static void explain_unmapped(struct hints *hints, const struct collect_setup *se
         if (!site_is_uprobe(*site) || (*site)->object == last)
             continue;
         last = (*site)->object;
-        if (!was_mapped(hints, last))
+        if (!may_have_been_mapped(hints, plan, last))
             notice_once(NOTICE_INFO, "%s was not mapped by any selected process during the run",
                         last->path);
     }
@@ -110,7 +114,8 @@ static void explain_conditions(const struct collect_setup *setup)
     for (uint32_t probe = 0; probe < setup->plan->names.count; probe++) {
         uint64_t count = programs_counters(setup->programs, probe).rejected;
         if (count)
-            notice(NOTICE_INFO, "%s was reached, but its condition or filter never held",
+            notice(NOTICE_INFO,
+                   "%s was reached, but its condition or filter never held in a selected thread",
                    setup->plan->names.items[probe]);
     }
 }

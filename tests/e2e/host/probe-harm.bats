@@ -64,6 +64,8 @@ on_linux() {
 @test "a tail call is followed into an IFUNC, and into a preloaded library" {
     echo '#include <stdlib.h>
         #include <string.h>
+        #include <dlfcn.h>
+        void *(*rules_out_a_uretprobe)(const char *, int) = dlopen;
         __attribute__((noipa)) long length(char *text) { return strlen(text); }
         __attribute__((noipa)) long number(char *text) { return atol(text); }
         int main(void) { return length("four") + strlen("other") + number("5") == 0; }' |
@@ -72,9 +74,20 @@ on_linux() {
     LD_PRELOAD=$PWD/libown.so traced -x ./app 'length%return $retval' 'number%return $retval' -- ./app
     assert_values length%return '[4]' '.[]'
     assert_values number%return '[77]' '.[]'
-    run -0 "$STACKTAP" trace --dry-run ./app:number%return
-    assert_contains "$output" 'follows a tail call to atol'
-    [[ $output != *uretprobe* ]]
+    assert_contains "$(<stderr)" 'follows a tail call to atol'
+    run -0 "$STACKTAP" count './app:number%return if $retval == 1' -- ./app
+    assert_contains "$output" 'never held'
+    [[ $output != *'not mapped'* ]]
+}
+
+@test "a shared function that is tail-called gets no breakpoint where a uretprobe is safe" {
+    echo '#include <stdlib.h>
+        __attribute__((noipa)) long number(char *text) { return atol(text); }
+        int main(void) { return number("5") == 0; }' | gcc -O2 -D__NO_INLINE__ -xc -o app -
+    run -0 "$STACKTAP" trace --dry-run ./app:number%return -- ./app
+    [[ $output != *libc* && $output != *'tail call'* ]]
+    traced 'p=./app:number%return $retval' -- ./app
+    assert_values p '[5]' '.[]'
 }
 
 @test "a 5-byte nop gives way to its neighbour, with the same hits and values" {

@@ -96,6 +96,8 @@ load ../tasks
     run -0 "$STACKTAP" count "$TICK" -p "$PID" --comm taskz -d 100ms
     assert_contains "$output" "no process or thread had the name 'taskz'"
     assert_contains "$output" tasks
+    run -0 "$STACKTAP" count "$TICK" -p "$PID" --comm "$(</proc/$$/comm)" -d 100ms
+    assert_contains "$output" 'no process or thread had the name'
     run -0 "$STACKTAP" count "$TICK if arg0 != arg0" -- "$TASKS" tick 1
     assert_contains "$output" 'its condition or filter never held'
     run -0 "$STACKTAP" count "$TICK" "$FIXTURES/small-frame.so:enter" -- "$TASKS" tick 1

@@ -161,6 +161,19 @@ static struct error *find_netns(const char *name, uint32_t *number)
                       names.count ? ", or one of: " : "", text_string(&list));
 }
 
+void targets_list_candidates(const struct targets *targets, const struct request *request,
+                             struct numbers *pids)
+{
+    if (!request->pids.count) {
+        proc_all_processes(pids);
+        return;
+    }
+    VEC_EACH(pid, &targets->pids)
+        VEC_PUSH(pids, *pid);
+    if (request->children)
+        descendants_find(&targets->pids, pids);
+}
+
 static struct error *find_groups(const struct request *request, struct targets *targets)
 {
     targets->cgroup.subsystem = cgroup_default_subsystem();
@@ -169,10 +182,10 @@ static struct error *find_groups(const struct request *request, struct targets *
         TRY(cgroup_find(request->cgroup, &targets->cgroup, &targets->members));
     if (request->container)
         TRY(container_processes(request->container, &targets->members));
-    SCOPED(vec) struct numbers everyone = {0};
+    SCOPED(vec) struct numbers candidates = {0};
     if (request->comms.count && !targets->by_cgroup)
-        proc_all_processes(&everyone);
-    VEC_EACH(pid, targets->by_cgroup ? &targets->members : &everyone) {
+        targets_list_candidates(targets, request, &candidates);
+    VEC_EACH(pid, targets->by_cgroup ? &targets->members : &candidates) {
         if (*pid == (uint64_t)getpid())
             continue;
         bool named = request->comms.count && comms_match_process(&request->comms, *pid, NULL);

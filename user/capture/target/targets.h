@@ -21,6 +21,9 @@ struct targets {
 /* Fills in zeroed targets from the selecting options of the request. Needs no BPF. */
 MUST_CHECK struct error *targets_find(const struct request *request, struct targets *targets);
 void targets_guard(struct targets *targets);
+/* Appends the running processes that --comm chooses among: those of -p, or else all. */
+void targets_list_candidates(const struct targets *targets, const struct request *request,
+                             struct numbers *pids);
 /* The options for a plan on these targets. They borrow from both arguments. */
 struct plan_options targets_plan_options(struct targets *targets, const struct request *request,
                                          struct kernel *kernel);

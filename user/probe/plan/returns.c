@@ -124,18 +124,16 @@ static struct error *check_not_inlined(const struct point *point)
                       "probe one of its lines, or the return of the function that it is in");
 }
 
-/* The returns were found by the files of the targets, which may not be all who run the function. */
-static void warn_of_other_bindings(const struct planner *planner, const struct point *point,
-                                   const struct exits *exits)
+/* The callee may be far busier than the function, and a process may bind it anew by exec or dlopen.
+ */
+static void warn_of_shared_callee(const struct planner *planner, const struct point *point,
+                                  const struct exits *exits)
 {
-    bool is_known = false;
-    VEC_EACH(target, &planner->locator.targets)
-        is_known |= target_has_file(target, point->binary->object);
-    if (!exits->bound || (is_known && planner->knows_all_programs))
-        return;
     notice_once(NOTICE_WARNING,
-                "%s follows a tail call to %s; a process that takes that from another library, as "
-                "by LD_PRELOAD, gives no hit there",
+                "%s follows a tail call to %s, whose other callers pay for its breakpoints too; a "
+                "process that takes it from a library not known at the start gives no hit there\n"
+                "if nothing throws, unwinds or switches stacks during the call, --uretprobes "
+                "avoids both",
                 planner->probe->place, point->optional ? "a shared function" : exits->bound);
 }
 
@@ -145,7 +143,7 @@ struct error *returns_add_user(struct planner *planner, struct point *point)
     SCOPED(exits) struct exits exits;
     exits_find(&exits, &planner->bindings, point);
     TRY(placement_choose(point, true));
-    if (exits.obstacle || exits.doubtful || planner->uretprobes) {
+    if (exits.obstacle || exits.doubtful || exits.bound || planner->uretprobes) {
         SCOPED(error) struct error *unsafe = uretprobe_check_safety(planner, point, &exits);
         if (!unsafe)
             return add_trampoline(planner, point);
@@ -154,7 +152,8 @@ struct error *returns_add_user(struct planner *planner, struct point *point)
     }
     if (!exits.returns.count)
         return error_new("%s never returns", point->name);
-    warn_of_other_bindings(planner, point, &exits);
+    if (exits.bound)
+        warn_of_shared_callee(planner, point, &exits);
     return add_instructions(planner, point, &exits);
 }
 
