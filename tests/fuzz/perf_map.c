@@ -12,7 +12,7 @@ static void look_up(struct perf_map *map)
     static const uint64_t addresses[] = {0, 0x1000, 0x1010, 0x2000, 0x3000, UINT64_MAX};
     for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
         struct perf_map_answer then = perf_map_as_of(
-            map, addresses[i], &(struct perf_map_extent){8, 24, 48, 0, 0}, UINT64_MAX);
+            map, addresses[i], &(struct perf_map_extent){8, 24, 48, 0, 0}, PERF_MAP_OPEN_END);
         const struct symbol *found = then.certain ?: then.possible ?: then.later;
         assert(!found || addresses[i] - found->address < found->size);
         const struct symbol *symbol = perf_map_at(map, addresses[i]);

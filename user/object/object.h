@@ -29,6 +29,15 @@ enum object_extension {
 
 #define PERF_MAP_TAIL 512 /* the bytes that `tail_hash` covers */
 
+#define PERF_MAP_REWRITTEN UINT64_MAX /* as `start`: the file may have been written anew since */
+
+/* Where a perf map stood when its program ended. */
+struct perf_map_end {
+    uint64_t size, tail_hash;
+};
+
+#define PERF_MAP_OPEN_END ((struct perf_map_end){.size = UINT64_MAX})
+
 /* How much of a JIT's perf map had been written at some moment, as offsets in the file. */
 struct perf_map_extent {
     uint64_t start;    /* the lines before this are an earlier process's */
@@ -60,6 +69,7 @@ struct object {
     struct object *inherited;      /* held; of a JIT: that of the parent process, at the fork */
     atomic_int map_fd;             /* a JIT's perf map once the drain has opened it, or -1 */
     _Atomic uint64_t map_end;      /* its size when the program ended; until then UINT64_MAX */
+    _Atomic uint64_t map_end_hash; /* its file_tail_hash there */
 
     uint64_t fingerprint;        /* of the file's contents when it was opened */
     _Atomic uint64_t checked_at; /* the file's ctime when the fingerprint last matched */

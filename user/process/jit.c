@@ -17,7 +17,7 @@
 /* How long after a hit its count may be read. */
 #define COUNT_DELAY (3 * SECOND)
 #define SEARCH_PERIOD MILLISECOND
-#define NO_LINES UINT64_MAX /* as the start of an extent */
+#define RENAME_CHECK_PERIOD (500 * MILLISECOND)
 
 /* The map had this size from the first time or earlier, to the second or later. */
 struct observation {
@@ -81,11 +81,13 @@ static bool find_map(struct object *object, struct stat *status)
 {
     struct jit *jit = state_of(object);
     bool is_open = object->map_fd >= 0 && !fstat(object->map_fd, status);
-    if (is_open && status->st_nlink)
+    if (is_open && status->st_nlink && clock_now() < jit->last_search + RENAME_CHECK_PERIOD)
         return true;
     jit->last_search = clock_now();
     SCOPED(fd) int fd = file_open(object->root, object->map_path);
-    if (fd < 0)
+    struct stat named;
+    if (fd < 0 || (is_open && !fstat(fd, &named) && named.st_dev == status->st_dev &&
+                   named.st_ino == status->st_ino))
         return is_open;
     if (is_open)
         dup3(fd, object->map_fd, O_CLOEXEC);
@@ -146,6 +148,7 @@ void jit_end(struct object *object, uint64_t time)
     if (jit->published)
         jit->hooks->withdraw(jit->hooks->context, jit->pid);
     jit->ended = true;
+    object->map_end_hash = jit->tail_hash;
     object->map_end = jit->size;
 }
 
@@ -179,11 +182,11 @@ static struct perf_map_extent extent_at(const struct jit *jit, uint64_t time, ui
         (time ? time < jit->rewritten : clock_now() < jit->rewritten + COUNT_DELAY)) {
         /* The hit may have come before the map was written anew. */
         if (jit->lost_lines)
-            extent.start = NO_LINES;
+            extent.start = PERF_MAP_REWRITTEN;
     } else if (size <= jit->size) {
         extent.certain = extent.possible = size;
     } else if (size != SIZE_NOT_NOTED) {
-        extent.start = NO_LINES;
+        extent.start = PERF_MAP_REWRITTEN;
     } else if (time) {
         VEC_EACH(seen, &jit->observations) {
             if (seen->since <= time)

@@ -13,9 +13,12 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/file_identity.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "object/debug_search.h"
 
+#define MAX_COPIED (UINT64_C(2) << 30)
 #define MAX_COLUMNS 8
 #define LONG_FORMAT 0xffffffff /* in place of a length: 64-bit DWARF */
 
@@ -57,6 +60,7 @@ struct dwp {
     struct elf_file *file;
     VEC(struct package) packages;
     VEC(struct stand_in) stand_ins;
+    uint64_t copied; /* the bytes of the units' copies, which last until the close */
 };
 
 /* The header of a skeleton unit. */
@@ -418,6 +422,11 @@ bool dwp_find_unit(struct dwp *dwp, Dwarf_Die *skeleton, Dwarf_Die *root)
         uint64_t row = find_row(&package->units, header.id);
         if (!row)
             continue;
+        if (dwp->copied > MAX_COPIED) {
+            notice_once(NOTICE_WARNING, "the units read from a .dwp package take too much memory; "
+                                        "its other units give no inline frames or variables");
+            return false;
+        }
         /* libdw maps the file, so the descriptor need not last. */
         SCOPED(fd) int dwo = memfd_create("stacktap-dwo", MFD_CLOEXEC);
         if (dwo < 0 || !write_dwo(dwo, package, row, &header))
@@ -427,6 +436,7 @@ bool dwp_find_unit(struct dwp *dwp, Dwarf_Die *skeleton, Dwarf_Die *root)
         write_unit(&stand_in, dwp->file, &header, dwo);
         if (open_stand_in(&stand_in, dwp->file, dwo, &found)) {
             VEC_PUSH(&dwp->stand_ins, stand_in);
+            dwp->copied += file_identity_of(dwo).size;
             *root = found;
             return true;
         }

@@ -15,6 +15,7 @@
 #define MAX_UNREAD_SIZE ((off_t)256 << 20) /* that one lookup reads */
 #define CHUNK_SIZE ((size_t)64 << 10)      /* and so the longest line */
 #define ENTRY_OVERHEAD 96                  /* of a line's share of the index */
+#define MAX_FORMER_MEMORY (PERF_MAP_MEMORY / 4)
 #define LOWEST_LEVEL 8
 #define HIGHEST_LEVEL 63
 #define MAX_STEPS 65536 /* of one search, in lines and buckets */
@@ -28,15 +29,20 @@ struct perf_map_entry {
 
 /* A line of at most 2^level bytes of code is in the bucket of its address >> level, so the lines
  * that cover an address are in two buckets of each level. */
+struct lines {
+    struct map buckets; /* the newest entry of each */
+    uint64_t levels;    /* a bit for each that is in use */
+};
+
 struct perf_map {
     int root, fd;
     const char *path;
     off_t first, consumed; /* the lines between these offsets are in the buckets */
     uint64_t tail_hash;    /* at `consumed` */
     bool skipping_line;
-    struct map buckets; /* the newest entry of each */
-    uint64_t levels;    /* a bit for each that is in use */
-    size_t memory;
+    struct lines lines;
+    struct lines former; /* what had been read when the file was last written anew */
+    size_t memory;       /* of `lines` */
 };
 
 static void free_bucket(void *newest)
@@ -45,6 +51,12 @@ static void free_bucket(void *newest)
         previous = entry->previous;
         free(entry);
     }
+}
+
+static void forget(struct lines *lines)
+{
+    map_clear(&lines->buckets, free_bucket);
+    lines->levels = 0;
 }
 
 struct perf_map *perf_map_open(int root, const char *path)
@@ -56,8 +68,9 @@ struct perf_map *perf_map_open(int root, const char *path)
 
 void perf_map_use_file(struct perf_map *map, int fd)
 {
-    struct stat status;
-    if (map->fd >= 0 && !fstat(map->fd, &status) && status.st_nlink)
+    struct stat ours, theirs;
+    if (!fstat(map->fd, &ours) && !fstat(fd, &theirs) && ours.st_dev == theirs.st_dev &&
+        ours.st_ino == theirs.st_ino)
         return;
     fd_guard(&map->fd);
     map->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -67,7 +80,8 @@ void perf_map_close(struct perf_map *map)
 {
     if (!map)
         return;
-    map_clear(&map->buckets, free_bucket);
+    forget(&map->lines);
+    forget(&map->former);
     fd_guard(&map->fd);
     free(map);
 }
@@ -83,10 +97,10 @@ static void insert(struct perf_map *map, struct perf_map_entry *entry, size_t si
     while (level < HIGHEST_LEVEL && entry->symbol.size > UINT64_C(1) << level)
         level++;
     uint64_t key = bucket_key(level, entry->symbol.address >> level);
-    struct map_entry *bucket = map_entry(&map->buckets, KEY(key));
+    struct map_entry *bucket = map_entry(&map->lines.buckets, KEY(key));
     entry->previous = bucket->value;
     bucket->value = entry;
-    map->levels |= UINT64_C(1) << level;
+    map->lines.levels |= UINT64_C(1) << level;
     map->memory += size + ENTRY_OVERHEAD;
 }
 
@@ -136,8 +150,8 @@ static bool read_chunk(struct perf_map *map)
 
 static void restart_at(struct perf_map *map, off_t offset)
 {
-    map_clear(&map->buckets, free_bucket);
-    map->levels = map->memory = 0;
+    forget(&map->lines);
+    map->memory = 0;
     map->first = map->consumed = offset;
     map->skipping_line = offset > 0;
 }
@@ -158,13 +172,24 @@ static void skip_to(struct perf_map *map, off_t offset)
     restart_at(map, offset);
 }
 
+static void begin_anew(struct perf_map *map)
+{
+    if (map->lines.levels)
+        forget(&map->former);
+    if (map->lines.levels && !map->first && map->memory <= MAX_FORMER_MEMORY) {
+        map->former = map->lines;
+        map->lines = (struct lines){0};
+    }
+    restart_at(map, 0);
+}
+
 static bool read_new_lines(struct perf_map *map)
 {
     struct stat status;
     if ((map->fd < 0 && (map->fd = file_open(map->root, map->path)) < 0) || fstat(map->fd, &status))
         return false;
     if (file_tail_hash(map->fd, (uint64_t)map->consumed, PERF_MAP_TAIL) != map->tail_hash)
-        restart_at(map, 0); /* it is being written anew */
+        begin_anew(map);
     else if (status.st_size == map->consumed)
         return true;
     /* A skipped line may replace any before it, so those are forgotten too. */
@@ -195,16 +220,16 @@ static void add_if_overlaps(struct entries *found, const struct perf_map_entry *
 
 /* Appends the entries from offset `since` on that overlap the addresses from `low` to `high`
  * inclusive. Returns false if there were too many to look at. */
-static bool find_overlaps(const struct perf_map *map, uint64_t low, uint64_t high, uint64_t since,
+static bool find_overlaps(const struct lines *lines, uint64_t low, uint64_t high, uint64_t since,
                           struct entries *found)
 {
     size_t steps = 0;
     for (unsigned level = LOWEST_LEVEL; level <= HIGHEST_LEVEL; level++) {
-        if (!(map->levels >> level & 1))
+        if (!(lines->levels >> level & 1))
             continue;
         for (uint64_t number = MAX(low >> level, 1) - 1; number <= high >> level; number++) {
             uint64_t key = bucket_key(level, number);
-            const struct perf_map_entry *entry = map_get(&map->buckets, KEY(key));
+            const struct perf_map_entry *entry = map_get(&lines->buckets, KEY(key));
             for (; entry && entry->offset >= since && steps < MAX_STEPS; entry = entry->previous) {
                 steps++;
                 add_if_overlaps(found, entry, low, high);
@@ -221,8 +246,8 @@ static bool is_replaced(const struct perf_map *map, const struct perf_map_entry 
                         uint64_t limit)
 {
     SCOPED(vec) struct entries later = {0};
-    find_overlaps(map, entry->symbol.address, entry->symbol.address + (entry->symbol.size - 1),
-                  entry->offset + 1, &later);
+    find_overlaps(&map->lines, entry->symbol.address,
+                  entry->symbol.address + (entry->symbol.size - 1), entry->offset + 1, &later);
     VEC_EACH(other, &later)
         if ((*other)->offset < limit)
             return true;
@@ -246,22 +271,48 @@ static bool lists_late(const struct perf_map *map, const struct perf_map_extent 
            (pread(map->fd, &last, 1, (off_t)extent->possible - 1) == 1 && last != '\n');
 }
 
+/* For a moment that may lie before the file was written anew, as Java does at each request. The
+ * present lines name the address if none, present or former, disagrees. */
+static struct perf_map_answer across_rewrite(const struct perf_map *map, uint64_t address,
+                                             struct perf_map_end end)
+{
+    SCOPED(vec) struct entries found = {0};
+    bool is_ours =
+        end.size == UINT64_MAX || file_tail_hash(map->fd, end.size, PERF_MAP_TAIL) == end.tail_hash;
+    bool sure = is_ours && map->former.levels && !map->first &&
+                find_overlaps(&map->lines, address, address, 0, &found);
+    if (sure && !found.count)
+        return (struct perf_map_answer){.unknown = true};
+    sure = sure && found.items[0]->offset < end.size &&
+           find_overlaps(&map->former, address, address, 0, &found);
+    const struct symbol *symbol = NULL;
+    VEC_EACH(entry, &found)
+        sure &= agrees(&symbol, &(*entry)->symbol);
+    if (sure)
+        return (struct perf_map_answer){.later = symbol};
+    notice_once(NOTICE_WARNING, "%s was written anew, so some frames from before that have no name",
+                map->path);
+    return (struct perf_map_answer){.unknown = true};
+}
+
 struct perf_map_answer perf_map_as_of(struct perf_map *map, uint64_t address,
-                                      const struct perf_map_extent *extent, uint64_t end)
+                                      const struct perf_map_extent *extent, struct perf_map_end end)
 {
     struct perf_map_answer answer = {0};
     if (!read_new_lines(map))
         return answer;
+    if (extent->start == PERF_MAP_REWRITTEN ||
+        file_tail_hash(map->fd, extent->checked_size, PERF_MAP_TAIL) != extent->tail_hash)
+        return across_rewrite(map, address, end);
     SCOPED(vec) struct entries found = {0};
-    if (file_tail_hash(map->fd, extent->checked_size, PERF_MAP_TAIL) != extent->tail_hash ||
-        (map->first && extent->certain <= (uint64_t)map->first) ||
-        !find_overlaps(map, address, address, extent->start, &found))
+    if ((map->first && extent->certain <= (uint64_t)map->first) ||
+        !find_overlaps(&map->lines, address, address, extent->start, &found))
         return (struct perf_map_answer){.unknown = true};
     const struct perf_map_entry *newest = NULL;
     bool later_agree = !map->first;
     VEC_EACH(each, &found) {
         const struct perf_map_entry *entry = *each;
-        if (entry->offset >= end)
+        if (entry->offset >= end.size)
             continue;
         if (entry->offset >= extent->possible)
             later_agree &= agrees(&answer.later, &entry->symbol);
@@ -280,5 +331,5 @@ struct perf_map_answer perf_map_as_of(struct perf_map *map, uint64_t address,
 const struct symbol *perf_map_at(struct perf_map *map, uint64_t address)
 {
     const struct perf_map_extent whole = {.certain = UINT64_MAX, .possible = UINT64_MAX};
-    return perf_map_as_of(map, address, &whole, UINT64_MAX).certain;
+    return perf_map_as_of(map, address, &whole, PERF_MAP_OPEN_END).certain;
 }

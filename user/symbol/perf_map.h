@@ -24,8 +24,7 @@ DEFINE_GUARD(perf_map, struct perf_map *, perf_map_close)
  * The result lasts until the next call. */
 const struct symbol *perf_map_at(struct perf_map *map, uint64_t address);
 
-/* Has the map read a duplicate of `fd` rather than open its path, unless it has a file that is
- * still linked. */
+/* Has the map read a duplicate of `fd` rather than open its path, unless it has that very file. */
 void perf_map_use_file(struct perf_map *map, int fd);
 
 /* What the lines of a map say about one address at one moment. */
@@ -36,6 +35,7 @@ struct perf_map_answer {
     bool unknown; /* the possible lines disagree, or the file no longer has the lines */
 };
 
-/* Like perf_map_at, for the moment of `extent`. Lines from offset `end` on are ignored. */
+/* Like perf_map_at, for the moment of `extent`. Lines beyond `end` are ignored. */
 struct perf_map_answer perf_map_as_of(struct perf_map *map, uint64_t address,
-                                      const struct perf_map_extent *extent, uint64_t end);
+                                      const struct perf_map_extent *extent,
+                                      struct perf_map_end end);

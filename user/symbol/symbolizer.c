@@ -558,8 +558,10 @@ static const struct symbol *listed_at(const struct object *moment, uint64_t addr
     struct perf_map_answer own = {0};
     if (jit->map_fd >= 0)
         perf_map_use_file(map, jit->map_fd);
-    if (jit->map_end)
-        own = perf_map_as_of(map, address, &moment->extent, jit->map_end);
+    struct perf_map_end end = {.size = jit->map_end};
+    end.tail_hash = jit->map_end_hash; /* stored before the size, so loaded after it */
+    if (end.size)
+        own = perf_map_as_of(map, address, &moment->extent, end);
     if (own.unknown)
         return NULL;
     const struct symbol *before = own.certain;

@@ -47,6 +47,26 @@ assert_jit_callers() {
     assert_jit_callers "old=5 unknown=3" +old 5 pause pause exec pause pause pause 3
 }
 
+@test "JIT: a map that is written anew names earlier hits, unless the former one disagrees" {
+    jit_count() {
+        "$STACKTAP" count -f json -o "$1" --budget off "$JIT:tick" -- "$JIT" "${@:2}"
+    }
+    start jit_count silent dump 5 pause pause dump +late 2 && pids=("$PID")
+    start jit_count agrees +same 5 pause pause dump +same 2 && pids+=("$PID")
+    start jit_count differs +old pause 5 dump +new && pids+=("$PID")
+    for pid in "${pids[@]}"; do
+        wait "$pid"
+    done
+    assert_equal "$(callers silent)" late=7
+    assert_equal "$(callers agrees)" same=7
+    [[ $(callers differs) =~ ^(old|unknown)=5$ ]]
+}
+
+@test "JIT: a map that takes the place of a renamed one is read" {
+    "$STACKTAP" trace -f json -o out "$JIT:tick" -- "$JIT" +old 1 pause rotate +new pause pause 2
+    assert_equal "$(callers out)" "new=2 old=1"
+}
+
 start_mover() {
     start "$MOVER" "$1" 6000 >ready
     wait_until test -s ready
