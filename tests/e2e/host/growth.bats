@@ -132,12 +132,12 @@ start_late_reader() {
 @test "a table that only BPF uses is not evicted for those of files that came later" {
     "$STACKTAP" count "$CHURN:tick" -v -o /dev/null -- "$CHURN" pace 50 hot "$LARGE" 0 2>err
     kib=$(sed -nE 's/.* unwind tables in ([0-9]+) KiB.*/\1/p' err)
-    # Room for four of the copies, whose tables have one page each.
+    # Room for four copies of one page each, and for a few more once the loader's table has gone.
     STACKTAP_TABLE_MEMORY=$((kib + 16))K "$STACKTAP" count "$CHURN:tick" -f json -o out -- \
-        "$CHURN" pace 500 hot "$LARGE" 1000 plugins "$SMALL" 10 1
-    assert_accounted out 10013
+        "$CHURN" pace 250 hot "$LARGE" 100 plugins "$SMALL" 30 1
+    assert_accounted out 3033
     # One for each copy, and the first few of the hot one.
-    assert_json out 'summary.unwound_from_copy <= 13'
+    assert_json out 'summary.unwound_from_copy <= 33'
 }
 
 @test "a probed file that is touched keeps one probe, and one that is written over gets a new one" {
