@@ -325,12 +325,31 @@ static void files_with_one_path_and_inode_number_are_told_apart(void **state)
     files_free(files);
 }
 
+/* This process stands for the one that has the number now. */
+static void a_process_that_runs_after_its_exit_is_told_from_a_new_one(void **state)
+{
+    (void)state;
+    uint32_t pid = (uint32_t)getpid();
+    for (size_t same = 0; same < 2; same++) {
+        SCOPED(world) struct world *world = world_new(1);
+        uint64_t exit_time = same ? clock_now() : proc_start_time(pid) - SECOND;
+        address_spaces_exec(world->spaces, pid, exit_time - 1);
+        address_spaces_exit(world->spaces, pid, exit_time);
+        struct sweep_findings findings = {0};
+        address_spaces_sweep(world->spaces, exit_time + 1, &findings);
+        assert_int_equal(findings.escaped.count, same);
+        VEC_FREE(&findings.escaped);
+        VEC_FREE(&findings.to_reconcile);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_with_one_path_and_inode_number_are_told_apart),
         cmocka_unit_test(any_moment_agrees_with_a_model),
         cmocka_unit_test(a_process_is_kept_for_the_hits_before_its_exit),
+        cmocka_unit_test(a_process_that_runs_after_its_exit_is_told_from_a_new_one),
         cmocka_unit_test(a_listing_ends_only_the_mappings_that_it_could_have_shown),
         cmocka_unit_test(a_quiet_process_is_listed_ever_less_often),
         cmocka_unit_test(this_process_is_read_from_proc_when_first_asked_about),

@@ -604,8 +604,8 @@ static bool sweep_process(struct map_entry *entry, void *context)
     struct process *process = entry->value;
     uint32_t pid = *(const uint32_t *)map_key(entry);
     if (process->exited && process->exited < sweep->horizon) {
-        /* Its other threads may have run until now. */
-        if (proc_is_gone(pid)) {
+        /* Its other threads may have run until now, and its number may be another's by now. */
+        if (proc_is_gone(pid) || proc_start_time(pid) > process->exited) {
             end_mappings(process, clock_now());
             jit_end(process->generated, clock_now());
         } else if (proc_is_running(pid)) {
