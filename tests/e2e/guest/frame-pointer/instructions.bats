@@ -5,7 +5,7 @@ load ../../helpers
 # first eight instructions in turn, and on each that tears the frame down or returns.
 probe_each_instruction() {
     local offset
-    for offset in $(gdb -batch -ex "disassemble $1" "$VMLINUX" |
+    for offset in $(gdb -batch -readnever -ex "disassemble $1" "$VMLINUX" |
         awk -F '[<+>]' '/<\+/ && (n++ < 8 || /\t(ret|leave|pop +%rbp)/) { print $3 }'); do
         "$STACKTAP" count "$1+$offset" --stack kernel --budget off -f json -- \
             dd if=/dev/zero of=/dev/null count=1 status=none | jq -c 'select(.type == "stack")'
@@ -15,7 +15,7 @@ probe_each_instruction() {
 @test "the kernel follows frame pointers" {
     grep -qw unwind_next_frame /proc/kallsyms
     run -1 grep -w orc_find /proc/kallsyms
-    gdb -batch -ex 'ptype struct unwind_state' "$VMLINUX" | grep -w next_bp
+    grep -qaw next_bp /sys/kernel/btf/vmlinux
 }
 
 @test "each instruction of a prologue and an epilogue gives the direct caller" {
