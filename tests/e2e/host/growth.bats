@@ -123,8 +123,13 @@ start_late_reader() {
 }
 
 @test "calls that never return give way to new ones, and count as missed" {
-    "$STACKTAP" count "$CHURN:attempt%return \$duration" --stack none -f json -o out -- \
-        "$CHURN" abandon 200000 attempt 1000
+    start_tracer count "$CHURN:attempt%return \$duration" --stack none -f json -o out -- \
+        "$CHURN" abandon 200000 mark abandoned await go attempt 1000
+    wait_until test -e abandoned
+    # Eviction is done in user space, which such a flood can outrun for a moment.
+    sleep 2
+    touch go
+    wait_tracer
     assert_accounted out 1000
     assert_json out 'summary.missed | . >= 200000 - 131072, . <= 200000 - 65536'
 }
