@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -27,6 +28,7 @@ static void maps_are_limited_up_to_5_15_and_free_from_6_1(void **state)
 
 int main(void)
 {
+    unsetenv("STACKTAP_FEATURES"); /* it would answer in place of the trials */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(maps_are_limited_up_to_5_15_and_free_from_6_1)};
     return cmocka_run_group_tests(tests, NULL, NULL);

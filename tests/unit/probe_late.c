@@ -95,7 +95,12 @@ static size_t heap_after(const struct plan *plan, int objects)
 static void memory_does_not_grow(void **state)
 {
     (void)state;
+#ifdef __s390x__
+    /* Under QEMU, a return instruction takes no breakpoint there. */
+    SCOPED(plan) struct plan *plan = plan_of("late_??? *pair", 0);
+#else
     SCOPED(plan) struct plan *plan = plan_of("late_one%return *pair $retval $duration", 0);
+#endif
     const int objects = 100;
     size_t before = heap_after(plan, objects);
     assert_true(before > 0);
