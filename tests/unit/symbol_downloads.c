@@ -34,7 +34,8 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 
 static void count_warning(enum notice_level level, const char *message)
 {
-    (void)message;
+    if (level == NOTICE_WARNING)
+        fprintf(stderr, "# %s\n", message);
     warnings += level == NOTICE_WARNING;
 }
 
@@ -68,6 +69,10 @@ static const char *symbol_at(struct object *object, uint64_t address)
 static void a_failed_download_is_tried_again_after_the_backoff(void **state)
 {
     (void)state;
+#ifdef __s390x__
+    print_message("under QEMU a TCP reset has a wrong checksum, so no connection is refused\n");
+    skip();
+#endif
     SCOPED(object) struct object *self = NULL;
     assert_null(object_open(OWN_ROOT, "/proc/self/exe", &self));
     uint64_t address = 0;
